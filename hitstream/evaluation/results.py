@@ -16,6 +16,7 @@ from hitstream.logs.log import Log
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
+from hitstream.scoreboard.groups import Groups
 from hitstream.scoreboard.statistics import quality, rank_counts
 
 FORMAT: Final = 1
@@ -40,6 +41,12 @@ class ModelResult:
     first: int = 0
     protocol: Protocol | None = None
     """Where it is not that of the other models."""
+    revision: int | str | None = None
+    """Of the model's code at event `first`. None where 0.1.0 made the results."""
+    revisions: Sequence[tuple[int, int | str]] = ()
+    """Each later revision, after the number of the event from which it applied."""
+    groups: Groups | None = field(default=None, repr=False)
+    """The users' groups, one for each rank, for events whose users are no longer known."""
 
     def hit_rate(self, cutoff: int) -> float | None:
         """None if no event was scored."""
@@ -76,7 +83,7 @@ class Results:
         board = Scoreboard(self.protocol.cutoffs, self.window)
         for name, model in self.models.items():
             board.join(name, kind=model.kind, start=model.first, protocol=model.protocol or self.protocol)
-            board.add(name, model.first, model.ranks)
+            board.add(name, model.first, model.ranks, model.groups)
         figures = board.summary()
         for name, model in self.models.items():
             figures["models"][name] |= {

@@ -10,8 +10,9 @@ from hitstream.events import Ranks
 from hitstream.ids import Arrays
 from hitstream.protocol import DEFAULT_CUTOFFS, Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
+from hitstream.scoreboard.groups import Groups
 from hitstream.scoreboard.tallies import ModelTally, PairTally
-from hitstream.scoreboard.tracks import Tape, Track
+from hitstream.scoreboard.tracks import Track
 from hitstream.scoreboard.wording import conclusion, statement
 
 MAX_WINDOW: Final = 1_000_000
@@ -60,11 +61,11 @@ class Scoreboard:
             a, b = sorted((model, other))
             self._pairs[a, b] = PairTally(self._models[a].tally, self._models[b].tally)
 
-    def add(self, model: str, first_seq: int, ranks: Ranks) -> int:
+    def add(self, model: str, first_seq: int, ranks: Ranks, groups: Groups | None = None) -> int:
         """Take a model's next ranks, or one shard's. Those already here are dropped; returns their count."""
         if model not in self._models:
             self.join(model, start=first_seq)
-        return self.track(model).add(first_seq, ranks)
+        return self.track(model).add(first_seq, ranks, groups)
 
     def track(self, model: str) -> Track:
         return self._models[model].tally.track
@@ -73,6 +74,11 @@ class Scoreboard:
         """The number of the first event that has a rank, and all ranks from there."""
         track = self.track(model)
         return track.span().start, track.read(track.span())
+
+    def groups(self, model: str) -> Groups:
+        """The groups that came with those ranks, one for each."""
+        track = self.track(model)
+        return track.read_groups(track.span())
 
     def summary(self) -> dict[str, Any]:
         """`models`, `pairs` and `conclusion`, as docs/statistics.md describes them."""
@@ -87,8 +93,6 @@ class Scoreboard:
         models = []
         for name, entrant in self._models.items():
             track = entrant.tally.track
-            for tape in track.tapes.values():
-                tape.store()
             models.append(
                 {
                     "name": name,
@@ -96,7 +100,7 @@ class Scoreboard:
                     "start": entrant.start,
                     "protocol": entrant.protocol.as_dict(),
                     "shards": track.shards,
-                    "tapes": [[tape.first, tape.stored, tape.checksum] for tape in track.tapes.values()],
+                    **track.store(),
                 }
             )
         arrays = {
@@ -113,11 +117,7 @@ class Scoreboard:
         for model in meta["models"]:
             terms = {key: model[key] for key in ("kind", "start", "shards")}
             board.join(model["name"], protocol=Protocol(**model["protocol"]), **terms)
-            track = board.track(model["name"])
-            for first, stored, checksum in model["tapes"]:
-                shard = first % track.shards
-                track.tapes[shard] = Tape(first, track.path(shard), stored, checksum)
-                track.tapes[shard].verify()
+            board.track(model["name"]).restore(model)
         if board.window == meta["window"]:
             for key, tally in board._tallies():
                 tally.restore({part: arrays[f"{key}.{part}"] for part in tally.state()})

@@ -1,4 +1,4 @@
-"""A model's ranks by event number, at a byte each.
+"""A model's ranks by event number, and the groups of those events' users, at a byte each.
 
 One store serves three needs: ranks that wait for a slower model or shard, ranks that a late challenger
 will be paired with, and the ranks of the whole run for its report.
@@ -6,14 +6,16 @@ will be paired with, and the ranks of the whole run for its report.
 
 import os
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Ranks
+from hitstream.scoreboard.groups import NO_GROUP, Groups
 
 SPILL_BYTES: Final = 1 << 20
 
@@ -24,7 +26,7 @@ class Gap(HitstreamError):
 
 @dataclass
 class Tape:
-    """One shard's ranks from event `first` on. With a `path`, all but the newest are in that file."""
+    """One shard's ranks or groups from event `first` on. With a `path`, all but the newest are in that file."""
 
     first: int
     path: Path | None
@@ -67,7 +69,7 @@ class Tape:
             checksum = zlib.crc32(self.read(start, min(start + SPILL_BYTES, self.stored)).data, checksum)
         if checksum != self.checksum:
             raise HitstreamError(
-                f"The ranks in {self.path} are damaged. Restore the file, or move its folder away "
+                f"The results in {self.path} are damaged. Restore the file, or move its folder away "
                 "to start again from the results that Kafka still has."
             )
 
@@ -79,25 +81,31 @@ class Track:
     shards: int
     stem: Path | None
     tapes: dict[int, Tape] = field(default_factory=dict)
-
-    def path(self, shard: int) -> Path | None:
-        return self.stem and self.stem.with_name(f"{self.stem.name}-{shard}.ranks")
+    group_tapes: dict[int, Tape] = field(default_factory=dict)
+    """Each begins with its shard's first batch that had groups, and ends where the ranks do."""
 
     def next(self, shard: int) -> int:
         """The event whose rank is due from this shard."""
         tape = self.tapes[shard]
         return tape.first + len(tape) * self.shards
 
-    def add(self, first: int, ranks: Ranks) -> int:
+    def add(self, first: int, ranks: Ranks, groups: Groups | None = None) -> int:
         """Take the ranks of the events `first`, `first + shards`… and say how many were not new."""
+        if groups is not None and len(groups) != len(ranks):
+            raise ValueError(f"{len(ranks)} ranks came with {len(groups)} groups")
         shard = first % self.shards
         if shard not in self.tapes:
-            self.tapes[shard] = Tape(first, self.path(shard))
+            self.tapes[shard] = Tape(first, self._path(shard, "ranks"))
         due = self.next(shard)
         if first > due:
             raise Gap(f"the result of event {due:,} was due, not that of event {first:,}")
         repeats = min((due - first) // self.shards, len(ranks))
         self.tapes[shard].append(ranks[repeats:])
+        if groups is not None and shard not in self.group_tapes:
+            self.group_tapes[shard] = Tape(due, self._path(shard, "groups"))
+        if shard in self.group_tapes:
+            known = np.full(len(ranks), NO_GROUP, np.uint8) if groups is None else groups
+            self.group_tapes[shard].append(known[repeats:])
         return repeats
 
     def span(self) -> range:
@@ -109,14 +117,44 @@ class Track:
 
     def read(self, events: range) -> Ranks:
         """`events` must lie within the span."""
-        ranks = np.empty(len(events), np.uint8)
-        for offset, seq in enumerate(events[: self.shards]):
-            tape = self.tapes[seq % self.shards]
-            start = (seq - tape.first) // self.shards
-            ranks[offset :: self.shards] = tape.read(start, start + len(events[offset :: self.shards]))
-        return ranks
+        return self._read(self.tapes, events)
+
+    def read_groups(self, events: range) -> Groups:
+        return self._read(self.group_tapes, events)
+
+    def store(self) -> dict[str, list[list[int]]]:
+        """Sync the files, and give what `restore` needs to find them whole."""
+        for tape in (*self.tapes.values(), *self.group_tapes.values()):
+            tape.store()
+        return {
+            key: [[tape.first, tape.stored, tape.checksum] for tape in tapes.values()]
+            for key, tapes in (("tapes", self.tapes), ("group_tapes", self.group_tapes))
+        }
+
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        for key, suffix, tapes in (
+            ("tapes", "ranks", self.tapes),
+            ("group_tapes", "groups", self.group_tapes),
+        ):
+            for first, length, checksum in stored.get(key, ()):  # 0.1.0 stored no groups
+                shard = first % self.shards
+                tapes[shard] = Tape(first, self._path(shard, suffix), length, checksum)
+                tapes[shard].verify()
 
     def detach(self) -> None:
         self.stem = None
-        for shard, tape in self.tapes.items():
-            self.tapes[shard] = Tape(tape.first, None, newest=bytearray(tape.read(0, len(tape)).data))
+        for tapes in (self.tapes, self.group_tapes):
+            for shard, tape in tapes.items():
+                tapes[shard] = Tape(tape.first, None, newest=bytearray(tape.read(0, len(tape)).data))
+
+    def _path(self, shard: int, suffix: str) -> Path | None:
+        return self.stem and self.stem.with_name(f"{self.stem.name}-{shard}.{suffix}")
+
+    def _read(self, tapes: Mapping[int, Tape], events: range) -> Ranks:
+        """Only tapes of groups can be absent, or begin among the events."""
+        values = np.full(len(events), NO_GROUP, np.uint8)
+        for offset, seq in enumerate(events[: self.shards]):
+            if (tape := tapes.get(seq % self.shards)) is not None:
+                own, start = values[offset :: self.shards], (seq - tape.first) // self.shards
+                own[max(-start, 0) :] = tape.read(max(start, 0), max(start + len(own), 0))
+        return values

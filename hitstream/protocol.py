@@ -1,15 +1,19 @@
 """The rules of a comparison. Two models' ranks can be paired only under the same protocol."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from math import isfinite
-from typing import Any, Final, Literal, get_args
+from typing import Any, Final, Literal, Self, get_args
 
 from hitstream.errors import HitstreamError, suggest
 
 Score = Literal["known-user", "known-context", "all"]
+Ties = Literal["together", "in-order"]
 DEFAULT_CUTOFFS: Final = (1, 5, 10, 20)
 MAX_CUTOFF: Final = 250
 """A rank is kept in one byte."""
+EARLIER_DEFAULTS: Final = {"ties": "in-order"}
+"""What held before each of these fields existed. Any other new field must default to what held before it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,8 @@ class Protocol:
     learn_on: tuple[str, ...] = ()
     """Event types to learn from. Empty means all, here and in `score_on`."""
     score_on: tuple[str, ...] = ()
+    ties: Ties = "together"
+    """Whether events of one time are all tested before any is learned, or each is learned before the next."""
     learn_delay: float = 0.0
     """Seconds of the stream's clock between an event and its learning."""
     forget_after: float | None = None
@@ -37,10 +43,15 @@ class Protocol:
             object.__setattr__(
                 self, name, (values,) if isinstance(values, str) else tuple(sorted(set(values)))
             )
-        if self.score not in get_args(Score):
+        for what, given, rules in (("score rule", self.score, Score), ("rule for ties", self.ties, Ties)):
+            if given not in get_args(rules):
+                raise HitstreamError(f"No {what} is called {given!r}. {suggest(str(given), get_args(rules))}")
+        if isinstance(self.score_from, str) or self.score_from % 1:
             raise HitstreamError(
-                f"No score rule is called {self.score!r}. {suggest(self.score, get_args(Score))}"
+                f"score_from counts events, so it cannot be {self.score_from!r}. "
+                "For the first quarter of a log, give len(log) // 4."
             )
+        object.__setattr__(self, "score_from", int(self.score_from))
         if not self.cutoffs or not all(cutoff in range(1, MAX_CUTOFF + 1) for cutoff in self.cutoffs):
             raise HitstreamError(f"Cutoffs must be whole numbers from 1 to {MAX_CUTOFF}, not {self.cutoffs}.")
         if self.score_from < 0 or not (isfinite(self.learn_delay) and self.learn_delay >= 0):
@@ -51,13 +62,35 @@ class Protocol:
                 "or users would be dropped before they are learned."
             )
 
+    @classmethod
+    def stored(cls, fields: Mapping[str, Any]) -> Self:
+        """From what `as_dict` gave, in this release or an earlier one."""
+        if unknown := fields.keys() - cls.__dataclass_fields__.keys():
+            raise HitstreamError(
+                f"The protocol's {min(unknown)!r} is from a later hitstream. Upgrade to read it."
+            )
+        return cls(**{**EARLIER_DEFAULTS, **fields})
+
+    def check_types(self, present: Iterable[str | None]) -> None:
+        """Refuse `score_on` or `learn_on` if it matches none of the types that a whole stream has."""
+        types = sorted(filter(None, set(present)))
+        for option, wanted in (("--score-on", self.score_on), ("--learn-on", self.learn_on)):
+            if wanted and not types:
+                raise HitstreamError(
+                    f"{option} needs event types, and no event has one. Name their column with --type."
+                )
+            if wanted and not set(wanted).intersection(types):
+                raise HitstreamError(
+                    f"{option} {','.join(wanted)} matches no event's type. {suggest(wanted[0], types[:50])}"
+                )
+
     @property
     def depth(self) -> int:
         """The worst rank that is not a miss."""
         return self.cutoffs[-1]
 
     def as_dict(self) -> dict[str, Any]:
-        """As JSON holds it. `Protocol(**that)` gives it back."""
+        """As JSON holds it. `stored` gives it back."""
         return {
             name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
         }

@@ -26,7 +26,7 @@ def load(path: str | Path, own: type | None = None) -> Any:
             f"{path} holds the own model {saved['kind']}. Pass its class: load(path, MyModel)."
         )
     spec = replace(Spec.of(own or saved["kind"], **saved["settings"]), kind=saved["kind"])
-    engine = Prequential(spec, Protocol(**saved["protocol"]))
+    engine = Prequential(spec, Protocol.stored(saved["protocol"]))
     engine.restore(saved, arrays)
     engine.runner.vocabulary.renumber_items(engine.items)  # those that still waited out --learn-delay
     return engine.runner.model

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from hitstream.errors import HitstreamError
-from hitstream.protocol import DEFAULT_CUTOFFS, Protocol, Score
+from hitstream.protocol import DEFAULT_CUTOFFS, Protocol, Score, Ties
 
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
@@ -43,6 +43,10 @@ class ProtocolOptions:
     )
     learn_on: Annotated[list[str] | None, _option("Learn only these event types.", metavar="TYPE")] = None
     score_on: Annotated[list[str] | None, _option("Score only these event types.", metavar="TYPE")] = None
+    ties: Annotated[
+        Ties | None,
+        _option("Events of one time: test all before learning any (default), or learn each before the next."),
+    ] = None
     learn_delay: Annotated[
         str | None, _option("Learn an event only this long after its time, such as 10m.", metavar="DURATION")
     ] = None
@@ -60,6 +64,7 @@ class ProtocolOptions:
             cutoffs=tuple(map(int, self.cutoffs.split(","))),
             learn_on=_types(self.learn_on),
             score_on=_types(self.score_on),
+            ties=self.ties or "together",
             learn_delay=parse_duration(self.learn_delay or "0", "--learn-delay"),
             forget_after=parse_duration(self.forget_after, "--forget-after") if self.forget_after else None,
             **_warm_up((self.score_from or "0").strip(), events),

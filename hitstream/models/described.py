@@ -10,6 +10,8 @@ class Described:
     """The first paragraph of a subclass's docstring describes it in `hitstream models`."""
 
     kind: ClassVar[str]
+    revision: ClassVar[int] = 1
+    """Raise it with any change to the model's ranks or tables, and add a migration from the one before."""
     settings_type: ClassVar[type[Settings]] = Settings
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
     """The values that `tune` tries for each setting."""

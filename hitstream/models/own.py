@@ -1,16 +1,21 @@
 """Finding a user's own model class, and checking it before anything starts."""
 
+import ast
 import sys
+from collections.abc import Iterator
+from functools import cache
 from hashlib import sha256
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
-from inspect import Parameter, signature
+from inspect import Parameter, getsource, isfunction, signature
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from hitstream.errors import HitstreamError, ModelError, suggest
 from hitstream.models.contract import Recommender, VectorModel
+
+_NOT_THE_USERS = {*sys.stdlib_module_names, "hitstream"} - {"__main__"}
 
 
 def find_class(place: str) -> type:
@@ -20,7 +25,7 @@ def find_class(place: str) -> type:
         raise HitstreamError(f"There is no file {source} to hold the model {name}.")
     try:
         module = _load_file(Path(source).resolve()) if source.endswith(".py") else _import(source)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ModelError.of(f"{source} could not be imported", error) from error
     classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
     if name not in classes:
@@ -31,6 +36,29 @@ def find_class(place: str) -> type:
 
 def import_path(model: type) -> str:
     return f"{model.__module__}:{model.__qualname__}"
+
+
+def revision_of(model: type) -> str:
+    """The class's `version`, or else a digest of its module and those of its bases, comments and layout aside."""
+    if isinstance(version := getattr(model, "version", None), str | int | float):
+        return f"version {version}"
+    bases = [base for base in model.__mro__ if base.__module__.partition(".")[0] not in _NOT_THE_USERS]
+    return f"source {sha256(repr([_source(base) for base in bases]).encode()).hexdigest()[:12]}"
+
+
+@cache  # what runs is the code that was imported, whatever has become of its file
+def _source(model: type) -> str:
+    try:
+        return ast.unparse(ast.parse(getsource(sys.modules[model.__module__])))
+    except (OSError, TypeError, KeyError):  # a notebook's class has no file
+        methods = filter(isfunction, vars(model).values())
+        return repr([[*_instructions(method.__code__), method.__defaults__] for method in methods])
+
+
+def _instructions(code: CodeType) -> Iterator[object]:
+    yield from (code.co_code, code.co_names)
+    for constant in code.co_consts:
+        yield from _instructions(constant) if isinstance(constant, CodeType) else [constant]
 
 
 def check_own(model: type, settings: dict[str, Any]) -> None:

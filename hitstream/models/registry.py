@@ -21,7 +21,7 @@ MODELS: Final = {
     "blend": "blend.model:Blend",
     "logged": "logged:Logged",
 }
-DEFAULT_SET: Final = ("raisgd", "ipitf", "popular", "itemknn", "blend")
+DEFAULT_SET: Final = ("raisgd", "ipitf", "popular", "repeat", "itemknn", "blend")
 
 
 def built_in(kind: str) -> "type[Described]":

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from hitstream.errors import HitstreamError, ModelError, suggest
-from hitstream.models.own import check_own, find_class, import_path
+from hitstream.identity import Identity
+from hitstream.models.own import check_own, find_class, import_path, revision_of
 from hitstream.models.registry import DEFAULT_SET, MODELS, built_in
+from hitstream.protocol import Protocol
 
 MAX_NAME: Final = 200
 _WORDS: Final = {"none": None, "true": True, "false": False}
@@ -27,6 +29,7 @@ class Spec:
     given: frozenset[str]
     """The settings that the user chose."""
     own: type | None = None
+    revision: int | str = 1
 
     @classmethod
     def of(cls, model: str | type, name: str | None = None, **given: Any) -> "Spec":
@@ -37,14 +40,20 @@ class Spec:
             own = model if isinstance(model, type) else find_class(model)
             kind, short, settings = import_path(own) if model is own else str(model), own.__name__, given
             check_own(own, given)
+            revision: int | str = revision_of(own)
         elif model in MODELS:
             own, kind, short = None, model, model
             settings = built_in(kind).settings_type.checked(kind, given).model_dump()
+            revision = built_in(kind).revision
         else:
             raise HitstreamError(
                 f"There is no model {model!r}. {suggest(model, MODELS)} An own model is named as ./mine.py:MyModel."
             )
-        return cls(_checked_name(short if name is None else name), kind, settings, frozenset(given), own)
+        name = _checked_name(short if name is None else name)
+        return cls(name, kind, settings, frozenset(given), own, revision)
+
+    def identity(self, protocol: Protocol) -> Identity:
+        return Identity(self.kind, self.settings, self.revision, protocol)
 
     @property
     def model_type(self) -> Any:
@@ -72,7 +81,7 @@ class Spec:
     def build(self) -> Any:
         try:
             return self.model_type(**self.settings)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ModelError.of(f"Model {self.name} could not be made", error) from error
 
     def _chosen(self) -> list[str]:

@@ -1,6 +1,7 @@
 """One model under one protocol: blocks of events go in, and each event's rank comes out."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from time import thread_time
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from hitstream.compiled import compiling
 from hitstream.errors import HitstreamError
 from hitstream.events import UNSCORED, Block, Notice, Ranks
+from hitstream.identity import Identity
 from hitstream.ids import Arrays
 from hitstream.models.builtin import BuiltIn
 from hitstream.models.contract import Forgetful, VectorModel
@@ -56,6 +58,22 @@ class Prequential:
         return self.planner.items
 
     @property
+    def waiting(self) -> int:
+        """Events that were tested, and are not yet due to be learned."""
+        return len(self.planner.waiting)
+
+    def unmatched_types(self) -> str | None:
+        """At a stream's end: why `score_on` or `learn_on` made no sense on it, if so."""
+        try:
+            self.protocol.check_types(self.planner.types)
+        except HitstreamError as error:
+            return str(error)
+        return None
+
+    def finish(self) -> None:
+        """The stream has ended: learn what still waits."""
+
+    @property
     def counts(self) -> dict[str, int]:
         return {"filtered": self.planner.filtered, "unlisted": self.runner.unlisted}
 
@@ -96,23 +114,23 @@ class Prequential:
         """Views of the live state: save them before the next block. None if an own model supplies no state."""
         if (model := self.runner.snapshot()) is None:
             return None
-        meta = {"version": STATE_VERSION, **self._identity(), "name": self.spec.name, "counts": self.counts}
+        identity = asdict(self.spec.identity(self.protocol)) | {"protocol": self.protocol.as_dict()}
+        meta = {"version": STATE_VERSION, **identity, "name": self.spec.name, "counts": self.counts}
         vocabulary, planner = self.runner.vocabulary.snapshot(), self.planner.snapshot()
         return meta, under("model", model) | under("ids", vocabulary) | under("protocol", planner)
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:
         if meta["version"] > STATE_VERSION:
             raise HitstreamError("This checkpoint was written by a later hitstream. Upgrade to open it.")
-        for part, ours in self._identity().items():
-            if meta[part] != ours:
-                raise HitstreamError(f"This checkpoint has the {part} {meta[part]}, not {ours}.")
+        stored = Identity(
+            meta["kind"], meta["settings"], meta.get("revision"), Protocol.stored(meta["protocol"])
+        )
+        if conflict := self.spec.identity(self.protocol).conflict(stored):
+            raise HitstreamError(f"This checkpoint is of another model: {conflict}.")
         self.runner.vocabulary.restore(within("ids", arrays))
         self.planner.restore(within("protocol", arrays))
         self.runner.restore(within("model", arrays))
         self.planner.filtered, self.runner.unlisted = meta["counts"]["filtered"], meta["counts"]["unlisted"]
-
-    def _identity(self) -> dict[str, Any]:
-        return {"kind": self.spec.kind, "settings": self.spec.settings, "protocol": self.protocol.as_dict()}
 
 
 def prepare(specs: Iterable[Spec], announce: Callable[[str], None]) -> None:

@@ -37,6 +37,7 @@ class Planner:
         if not 0 <= shard[0] < shard[1]:
             raise HitstreamError(f"There is no shard {shard[0] + 1} of {shard[1]}.")
         self.protocol, self.vocabulary, self.filtered = protocol, vocabulary, 0
+        self.types: set[str | None] = set()
         self.details: frozenset[Detail] = sets
         if protocol.score == "known-context":
             self.details |= {"context"}
@@ -128,6 +129,7 @@ class Planner:
             )
         types = block.type or Column([None], np.zeros(len(block), np.int32))
         by_type = {name: self._acts(name) for name in set(types.values)}
+        self.types.update(by_type)
         acts = types.spread(np.fromiter(map(by_type.__getitem__, types.values), np.int32))
         self.filtered += len(acts) - np.count_nonzero(acts).item()
         # Only events that count make a user known, and only those that are learned make an item a candidate.

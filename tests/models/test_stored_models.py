@@ -26,7 +26,7 @@ def test_a_stored_checkpoint_opens_and_goes_on_as_it_did(kind, tmp_path):
     (path := tmp_path / kind).write_bytes(gzip.decompress((STORED / f"{kind}.checkpoint.gz").read_bytes()))
     meta, arrays = checkpoints.load(path)
     saved, later = meta["model"], [Event(**event) for event in meta["later"]]
-    engine = Prequential(Spec.of(kind, **saved["settings"]), Protocol(**saved["protocol"]))
+    engine = Prequential(Spec.of(kind, **saved["settings"]), Protocol.stored(saved["protocol"]))
     engine.restore(saved, arrays)
     assert [rank for rank, _ in answers(engine, later, first=SAVED_AFTER)] == meta["ranks"]
     assert hitstream.load(path).recommend(later[0].query(), 5) == meta["recommended"]

@@ -83,6 +83,7 @@ def _figures(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         ("Sparsity", f"{figures['sparsity']:.6%}"),
         ("Repeats", f"{figures['repeat_share']:.1%} of events have a user and item that met before"),
+        ("Heaviest user", f"{figures['heaviest_user_share']:.1%} of events"),
         ("Equal times", f"{figures['equal_time_share']:.1%} of events have the time of the one before"),
         (
             "Best hit rate",

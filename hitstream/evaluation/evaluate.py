@@ -7,6 +7,7 @@ from typing import Any, Final
 from hitstream.errors import HitstreamError, ModelError
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.workers import Pass, Workers
+from hitstream.logs.clock import check_times_differ, is_timed
 from hitstream.logs.log import Log
 from hitstream.logs.options import LogOptions
 from hitstream.logs.read import DEFAULTS, read_log
@@ -60,6 +61,7 @@ def compare(
     log: Log, specs: Sequence[Spec], protocol: Protocol, workers: Workers, window: int = DEFAULT_WINDOW
 ) -> tuple[Results, list[HitstreamError]]:
     """The results of the models that finished, and the errors of the others."""
+    check_log(log, protocol)
     prepare(specs, workers.say)  # the workers would too, but compiling is no part of the results' seconds
     started = perf_counter()
     outcomes = dict(
@@ -69,5 +71,27 @@ def compare(
     errors = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, HitstreamError)}
     failed = {name: str(error) for name, error in errors.items()}
     seconds = perf_counter() - started
-    results = Results.of_log(log, protocol, models, failed=failed, window=window, seconds=seconds)
-    return results, list(errors.values())
+    more = {"failed": failed, "problems": clock_problems(log, protocol), "window": window}
+    return Results.of_log(log, protocol, models, seconds=seconds, **more), list(errors.values())
+
+
+def check_log(log: Log, protocol: Protocol) -> None:
+    """Refuse a protocol that makes no sense on this log, before any model runs."""
+    check_types(log, protocol)
+    if protocol.ties == "together":
+        check_times_differ(log)
+
+
+def check_types(log: Log, protocol: Protocol) -> None:
+    """Refuse `--score-on` or `--learn-on` if it matches no event."""
+    protocol.check_types(log.frame["type"].unique() if log.columns("type") else ())
+
+
+def clock_problems(log: Log, protocol: Protocol) -> list[str]:
+    """What the summary must say of durations on a log that has no times."""
+    durations = {"--learn-delay": protocol.learn_delay, "--forget-after": protocol.forget_after}
+    return [
+        f"The log has no times, so its events count as one second apart: {option} means {seconds:g} events."
+        for option, seconds in durations.items()
+        if seconds and not is_timed(log)
+    ]

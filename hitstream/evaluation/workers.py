@@ -123,8 +123,16 @@ class _Schedule:
                     parts = log.stream(size, engine.details, done)
                 if done < len(log):
                     yield each * (len(log) - done)
+            engine.finish()
             self.outcomes[number] = ModelResult(
-                ranks, spec.kind, spec.settings, spec.text, rank_seconds, learn_seconds, engine.counts
+                ranks,
+                spec.kind,
+                spec.settings,
+                spec.text,
+                rank_seconds,
+                learn_seconds,
+                engine.counts,
+                revision=spec.revision,
             )
         except HitstreamError as error:
             self.outcomes[number] = error

@@ -25,6 +25,7 @@ def describe(log: Log) -> dict[str, Any]:
         "attribute_values": attribute_values,
         "sparsity": 1 - events / (users * items * max(attribute_values, 1)),
         "repeat_share": 1 - frame.select("user", "item").n_unique() / events,
+        "heaviest_user_share": int(frame["user"].unique_counts().to_numpy().max()) / events,
         "equal_time_share": int((frame["time"].diff() == 0).sum()) / events,
         "best_hit_rate": int((~new_user & ~new_item).sum()) / scored if scored else None,
         "first_time": frame["time"][0],

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from hitstream.errors import HitstreamError
 
 START: Final = 1_704_067_200
+LATEST: Final = 1_735_689_600
+"""A very long log begins earlier, since times in the future would be bad rows."""
 """The first second of 2024."""
 OCCASIONS: Final = ("commute", "work", "workout", "cooking", "party", "travel", "study", "evening")
 SEGMENTS: Final = 5
@@ -55,7 +57,7 @@ def generate(
         {
             "user": _labels("u", user),
             "item": _labels("i", item),
-            "timestamp": START + np.arange(events),
+            "timestamp": min(START, LATEST - events) + np.arange(events),
             "item_category": _labels("c", item % categories),
             "user_segment": _labels("s", taste[user] % SEGMENTS),
             "ctx_occasion": pl.Series(OCCASIONS).gather(occasion),

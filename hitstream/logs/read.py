@@ -39,6 +39,8 @@ def read_log(source: Any, options: LogOptions = DEFAULTS) -> Log:
     elif isinstance(source, Iterable):
         table, notices = events_table(source)
         carried: dict[str, Any] = {part: part for part in ("type", "served") if part in table.columns}
+        if "time" not in table.columns:
+            carried["time"] = "none"
         log = _read(table, replace(options, time_format="s", **carried), notices)
     else:
         raise HitstreamError(f"A log is a path, a data frame or events, not {type(source).__name__}.")
@@ -63,7 +65,9 @@ def _read(table: Table, options: LogOptions, given: Sequence[tuple[int, Notice]]
 
     remarks = [*table.remarks]
     if not columns.time and options.time != "none":
-        remarks.append("No column is called like a time, so the rows' order is the order. See --time.")
+        remarks.append(
+            "No column is called like a time, so the rows' order is the order, one second apart. See --time."
+        )
     if rows.repeated_headers:
         remarks.append(f"Passed over {rows.repeated_headers:,} repeat(s) of the header.")
     remarks += [f"Skipped {count:,} row(s): each {fault}." for fault, count in rows.skipped.items()]

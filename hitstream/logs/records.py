@@ -66,6 +66,9 @@ def events_table(stream: Iterable[Any]) -> tuple[Table, list[tuple[int, Notice]]
             )
     if not records:
         raise HitstreamError("The log has no events.")
+    if all(record["time"] == 0 for record in records):  # the default: these events have only their order
+        for record in records:
+            del record["time"]
     return frame_table(pl.LazyFrame(dict(_columns(records, "The log"))), "The log", "events"), notices
 
 

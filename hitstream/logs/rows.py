@@ -1,5 +1,6 @@
 """From a table's rows to events in time order. A row that is no event stops the read, or is counted."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,13 @@ import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.logs.cells import coded_type, several, text, user_ids
+from hitstream.logs.clock import wrong_times
 from hitstream.logs.columns import Columns
 from hitstream.logs.dictionary import Dictionary
 from hitstream.logs.limits import over_limits
 from hitstream.logs.options import LogOptions
 from hitstream.logs.table import FAULT, ROW, Table, col
-from hitstream.logs.times import parse_plain, parse_rest, unread
+from hitstream.logs.times import SECOND, parse_plain, parse_rest, unread
 
 _WRITTEN: Final = "written"
 """The times that only the whole column can settle."""
@@ -55,7 +57,18 @@ class Rows:
             fault = pl.lit("has a time that cannot be read (see --time-format)").alias(FAULT)
             self._refuse(frame.filter(pl.col("time").is_null()).select(ROW, fault))
             frame = frame.drop_nulls("time")
-        return frame if frame["time"].is_sorted() else frame.sort("time", maintain_order=True)
+        return self._believable(
+            frame if frame["time"].is_sorted() else frame.sort("time", maintain_order=True)
+        )
+
+    def _believable(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The sorted events, less those at either end whose time must be wrong."""
+        wrong = list(wrong_times(frame["time"].to_numpy() / SECOND, time.time()))
+        rows = pl.concat(
+            frame[span].select(ROW).with_columns(pl.lit(why).alias(FAULT)) for why, span in wrong
+        )
+        self._refuse(rows.sort(ROW))
+        return frame.filter(~pl.col(ROW).is_in(rows[ROW].implode())) if len(rows) else frame
 
     def _ahead(self) -> Iterator[pl.DataFrame]:
         """The table's batches, each parsed while the one before is worked on."""

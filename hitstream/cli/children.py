@@ -11,7 +11,11 @@ from typing import IO, Any, Final
 SUPERVISED: Final = "HITSTREAM_SUPERVISED"
 READY: Final = "hitstream is ready"
 DONE: Final = "hitstream is done"
+MOVING: Final = "hitstream sees its model move"
+STUCK: Final = "hitstream sees its model stay in "
 ERROR: Final = "hitstream: "
+PATIENCE: Final = 10
+"""A model may take this many times as long as its slowest call so far: one that refits takes ever longer."""
 
 
 class Child:
@@ -31,6 +35,10 @@ class Child:
         )
         self.ready: str | None = None
         self._done = False
+        self._still: float | None = None
+        """Seconds since its model was last seen to move. None for a child that does not say."""
+        self._longest = 0.0
+        self._place = "a call"
         self._error: str | None = None
         self._listener = threading.Thread(
             target=self._listen, args=(self._process.stdout, show, greeting), daemon=True
@@ -50,6 +58,18 @@ class Child:
             return f"Its process was killed by signal {-status}{hint}."
         return self._error or f"Its process ended with status {status}."
 
+    def hang(self, waited: float, timeout: float) -> str | None:
+        """Where its model hangs, if it does. Time is the caller's waits, which leave out a Ctrl-Z."""
+        if self._done or self._still is None:
+            return None
+        self._still += waited
+        if self._still <= (limit := max(timeout, PATIENCE * self._longest)):
+            return None
+        return (
+            f"It has not returned from {self._place} for {limit:,.0f} seconds. "
+            "If it is only slow, raise --hang-timeout."
+        )
+
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -66,8 +86,17 @@ class Child:
                     self._done = True
                 elif line.startswith(ERROR):
                     self._error = line.removeprefix(ERROR)
-                else:
-                    show(line)
+                elif (printed := self._note_pulse(line)) or not line:
+                    show(printed)
+
+    def _note_pulse(self, line: str) -> str:
+        """Returns the rest of the line: a pulse may come in the middle of what a model prints."""
+        if line.endswith(MOVING):
+            self._longest = max(self._longest, self._still or 0)
+            self._still, self._place = 0.0, "a call"
+        printed, _, place = line.removesuffix(MOVING).partition(STUCK)
+        self._place = place or self._place
+        return printed
 
 
 def as_arguments(options: Mapping[str, Any]) -> list[str]:
@@ -87,7 +116,8 @@ def is_supervised() -> bool:
 
 def tell_parent(news: str) -> None:
     if is_supervised():
-        print(news, flush=True)
+        # In one piece, and past `sys.stdout`, which an own model may have replaced.
+        os.write(1, f"{news}\n".encode(errors="replace"))
 
 
 def follow_parent() -> None:

@@ -15,6 +15,7 @@ from hitstream.events import DETAILS, Block, Detail, Notice
 from hitstream.transport.cluster import Wait
 from hitstream.transport.ends import read_head
 from hitstream.transport.identity import Lost
+from hitstream.transport.read_ahead import ReadAhead
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.records import (
     MALFORMED,
@@ -50,9 +51,11 @@ class Arrival:
 class EventReader:
     """Reads from the oldest event kept, or from where it is told to `resume`, until a replay's end marker."""
 
-    def __init__(self, run: Run, reader: str, details: Set[Detail] = DETAILS) -> None:
+    def __init__(self, run: Run, reader: str, details: Set[Detail] = DETAILS, may_hang: bool = False) -> None:
+        """A reader that `may_hang` does not hold up the others on the embedded broker when it does."""
         self._run, self._details = run, details
-        self._receiver = Receiver(run.cluster, run.events, run.group(reader))
+        receiver = Receiver(run.cluster, run.events, run.group(reader))
+        self._receiver = ReadAhead(receiver) if may_hang and run.cluster.embedded else receiver
         self.stream, self._expected, self._at_end = "", 0, False
         self.counts = Counter(rejected=0, repeated=0)
         self._foreign: set[str] = set()

@@ -59,6 +59,17 @@ def test_the_slowest_reader_sets_the_pace_until_it_leaves(embedded_run, heavy):
         assert held_at + len(drain(quick)) == len(heavy)
 
 
+def test_a_reader_that_hangs_holds_nobody_up_and_loses_nothing(embedded_run, heavy):
+    with closing(EventReader(embedded_run, "hung", may_hang=True)) as hung:
+        before = hung.position
+        with beside(lambda run: replay(read_log(heavy), run), embedded_run) as writing:
+            assert writing.result(60) == len(heavy)
+        assert read_head(embedded_run).seq > 0 and hung.position == before
+        (first,) = hung.read(2)
+        assert dict(hung.position.offsets)[0] == hung.next_seq == 2
+        assert [*first.block, *drain(hung)] == heavy
+
+
 def test_a_record_in_another_partition_is_foreign(embedded_run):
     stray = embedded_run.cluster.producer()
     with closing(EventReader(embedded_run, "test")) as reader:

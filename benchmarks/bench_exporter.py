@@ -15,6 +15,7 @@ from hitstream.consumer.follower import BATCH, Follower
 from hitstream.consumer.metrics import RunCollector
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
+from hitstream.scoreboard.groups import GROUPS
 from hitstream.transport.cluster import Cluster
 from hitstream.transport.results import ResultWriter, Setup
 from hitstream.transport.sender import Sender
@@ -34,9 +35,10 @@ def fill(run, events):
     for first in range(0, events, BLOCK):
         for writer in writers:
             ranks = (random.integers(1, 21, BLOCK) * (random.random(BLOCK) < 0.2)).astype(np.uint8)
+            groups = random.integers(0, GROUPS, BLOCK, np.uint8)
             status = [] if first % 50_000 else [writer.status(first, 0, 0, {})]
             sent = time.time() - random.random(BLOCK) / 100
-            sender.send([*status, *writer.results(first, ranks, 0.002, 0.001, sent)], writer.key)
+            sender.send([*status, *writer.results(first, ranks, groups, 0.002, 0.001, sent)], writer.key)
     sender.send([writer.status(events, 0, 0, {}, end=True) for writer in writers])
     sender.flush()
 

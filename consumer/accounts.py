@@ -6,7 +6,8 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from hitstream.transport.results import Results, Status
+from hitstream.identity import Revision
+from hitstream.transport.results import Author, Results, Status
 
 BOUNDS: Final = np.array([float(f"{step}e{power}") for power in range(-7, 4) for step in (1, 2.5, 5)])
 """Upper bounds in seconds, from a tenth of a microsecond of learning to an hour's backlog."""
@@ -25,7 +26,11 @@ class Histogram(Struct):
 
 class Account(Struct):
     status: Status
-    """The first that came under this name. It settles what the name stands for."""
+    """The first of the latest revision. It settles what the name stands for."""
+    setups: dict[str, Revision] = {}
+    """The revision behind each fingerprint whose results count. An upgrade gives a model a new fingerprint."""
+    firsts: dict[str, int] = {}
+    """The first event that was counted under each of them."""
     shards: dict[int, Status] = {}
     """The furthest status of each shard, by its number from 1."""
     last_results: dict[int, float] = {}
@@ -35,12 +40,41 @@ class Account(Struct):
     last_latency: float | None = None
     repeated: int = 0
 
-    def observe(self, shard: int, results: Results, new: slice) -> None:
+    def __post_init__(self) -> None:
+        if not self.setups:
+            self.setups[self.status.setup] = self.status.revision
+        if self.last_results and not self.firsts:  # stored by 0.1.0
+            self.firsts[self.status.setup] = self.status.start
+
+    def admit(self, status: Status) -> str | None:
+        """Let this consumer's results count, or say why they cannot."""
+        if status.setup not in self.setups:
+            conflict = status.conflict(self.status)
+            # The other way round, it is a shard that has not been upgraded yet.
+            if conflict and self.status.conflict(status):
+                return conflict
+            self.setups[status.setup] = status.revision
+            if not conflict:
+                self.status = status
+        return None
+
+    def observe(self, author: Author, results: Results, new: slice) -> None:
+        first = int(results.seq[new.start])
+        self.firsts[author.setup] = min(first, self.firsts.get(author.setup, first))
         self.ranking.observe(results.rank_seconds[new])
         self.learning.observe(results.learn_seconds[new])
         self.latency.observe(results.latency[new])
         self.last_latency = float(results.latency[new].mean())
-        self.last_results[shard] = results.at
+        self.last_results[author.shard] = results.at
+
+    @property
+    def revisions(self) -> tuple[Revision, list[tuple[int, int | str]]]:
+        """The revision of the first result, and each other one after the event of its first result."""
+        since: dict[Revision, int] = {}
+        for setup in sorted(self.firsts, key=self.firsts.__getitem__):
+            since.setdefault(self.setups[setup], self.firsts[setup])
+        first, *later = since or [self.status.revision]
+        return first, [(since[revision], revision) for revision in later if revision is not None]
 
     @property
     def furthest(self) -> Status:

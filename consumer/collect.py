@@ -9,11 +9,12 @@ from confluent_kafka import Message
 from hitstream.consumer.folders import default_folder
 from hitstream.consumer.ledger import Ledger
 from hitstream.errors import HitstreamError
+from hitstream.protocol import Ties
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.transport.ends import read_head
 from hitstream.transport.receiver import Receiver
-from hitstream.transport.results import read_results
+from hitstream.transport.results import Status, read_results
 from hitstream.transport.topics import Run, partitions_of
 
 
@@ -36,10 +37,12 @@ def find_stream(run: Run) -> str | None:
     """The stream of the events topic or, where no event is kept, that of the oldest results."""
     if partitions_of(run.cluster, run.events) and (head := read_head(run)):
         return head.stream
-    if not partitions_of(run.cluster, run.results):
-        return None
-    statuses = (status for values in _batches(run, {}) for status in read_results(values).statuses)
-    return next((status.stream for status in statuses), None)
+    return next((status.stream for status in _statuses(run)), None)
+
+
+def find_ties(run: Run, stream: str | None) -> Ties | None:
+    """Those of the stream's oldest results. None if it has no results yet."""
+    return next((status.protocol.ties for status in _statuses(run) if status.stream == stream), None)
 
 
 def check_stream(ledger: Ledger, stream: str, path: Path) -> None:
@@ -48,6 +51,12 @@ def check_stream(ledger: Ledger, stream: str, path: Path) -> None:
             f"{path} holds the figures of the stream {ledger.stream!r}, but the run's topics now hold "
             f"{stream!r}. It is left untouched; give another --state."
         )
+
+
+def _statuses(run: Run) -> Iterator[Status]:
+    if partitions_of(run.cluster, run.results):
+        for values in _batches(run, {}):
+            yield from read_results(values).statuses
 
 
 def _batches(run: Run, offsets: Mapping[int, int]) -> Iterator[Iterator[bytes | None]]:

@@ -13,23 +13,18 @@ from hitstream import checkpoints
 from hitstream.checkpoints import Meta
 from hitstream.consumer.accounts import Account
 from hitstream.errors import HitstreamError
+from hitstream.evaluation.results import ModelResult
 from hitstream.events import UNSCORED
 from hitstream.ids import Arrays
 from hitstream.scoreboard.board import Scoreboard
+from hitstream.scoreboard.groups import GROUPS, NO_GROUP
 from hitstream.scoreboard.tracks import Gap
 from hitstream.transport.results import Author, Results, Status, read_results
 
-VERSION: Final = 1
+VERSION: Final = 2
 MAX_MODELS: Final = 100
 """The pairs of more would not fit in a scrape."""
 REASONS: Final = ("malformed", "stream", "unannounced", "conflict", "gap")
-TERMS: Final = {
-    "type": "kind of model",
-    "settings": "settings",
-    "protocol": "protocol",
-    "start": "first event",
-    "shards": "number of shards",
-}
 NO_RANKS: Final = np.empty(0, np.uint8)
 
 
@@ -72,10 +67,14 @@ class Ledger:
         """The scoreboard's, with what the consumers said of themselves."""
         summary = self.board.summary()
         for name, account in self.models.items():
-            status = account.furthest
+            status, (revision, revisions) = account.furthest, account.revisions
             summary["models"][name] |= {
                 "kind": status.type,
-                **{key: getattr(status, key) for key in ("settings", "start", "shards", "users", "items")},
+                "settings": account.status.settings,
+                "revision": revision,
+                "revisions": revisions,
+                "latest_revision": account.status.revision,
+                **{key: getattr(status, key) for key in ("start", "shards", "users", "items", "waiting")},
                 **{
                     key: getattr(account, key)
                     for key in ("rank_seconds", "learn_seconds", "counts", "repeated")
@@ -87,6 +86,24 @@ class Ledger:
         own = {"stream": self.stream, "window": self.board.window, "rejected": dict(self.rejected)}
         return own | summary | {"problems": self.problems()}
 
+    def result(self, name: str) -> ModelResult:
+        account, (first, ranks) = self.models[name], self.board.ranks(name)
+        status, (revision, revisions) = account.status, account.revisions
+        return ModelResult(
+            ranks=ranks,
+            groups=self.board.groups(name),
+            first=first,
+            kind=status.type,
+            settings=status.settings,
+            spec=status.spec,
+            revision=revision,
+            revisions=revisions,
+            protocol=status.protocol,
+            rank_seconds=account.rank_seconds,
+            learn_seconds=account.learn_seconds,
+            counts=account.counts,
+        )
+
     def snapshot(self) -> tuple[Meta, Arrays]:
         board, arrays = self.board.snapshot()
         own = {"stream": self.stream, "offsets": list(self.offsets.items()), "rejected": self.rejected}
@@ -95,12 +112,14 @@ class Ledger:
 
     @classmethod
     def restore(cls, meta: Meta, arrays: Arrays, folder: Path, window: int | None = None) -> Self:
-        if meta.get("exporter") != VERSION:
+        if meta.get("exporter") not in range(1, VERSION + 1):
             raise HitstreamError(f"{folder} is not the state of an exporter, or is that of a later version.")
         ledger = cls(meta["stream"], Scoreboard.restore(meta["board"], arrays, folder, window))
         ledger.models = msgspec.convert(meta["models"], dict[str, Account], str_keys=True)
-        ledger.offsets, ledger.notes = dict(meta["offsets"]), meta["notes"]
-        ledger.rejected.update(meta["rejected"])
+        # An exporter of 0.1.0 refuses consumers that were upgraded before it, so their results are read again.
+        if meta["exporter"] > 1 or not meta["rejected"]["conflict"]:
+            ledger.offsets, ledger.notes = dict(meta["offsets"]), meta["notes"]
+            ledger.rejected.update(meta["rejected"])
         return ledger
 
     @classmethod
@@ -121,12 +140,9 @@ class Ledger:
             terms = {term: getattr(status, term) for term in ("start", "protocol", "shards")}
             self.board.join(name, kind=status.type, **terms)
         account = self.models[name]
-        if status.setup != account.status.setup:
-            differing = [
-                said for t, said in TERMS.items() if getattr(status, t) != getattr(account.status, t)
-            ]
+        if conflict := account.admit(status):
             advice = "Its results are refused. Start it like the first, or add name=… to its SPEC."
-            note = f"A consumer called {name!r} differs from the first in {' and '.join(differing)}. {advice}"
+            note = f"A consumer called {name!r} differs from the first, in which {conflict}. {advice}"
             return self._reject("conflict", note, about=name)
         if status.shard not in account.shards:
             account.shards[status.shard] = status
@@ -137,15 +153,14 @@ class Ledger:
         account, count = self.models.get(author.model), len(results.seq)
         if author.stream != self.stream:
             self.rejected["stream"] += count
-        elif account and author.setup != account.status.setup:
+        elif account and author.setup not in account.setups:
             self.rejected["conflict"] += count
         elif not account or author.shard not in account.shards:
             self.rejected["unannounced"] += count
         else:
             shards, depth = account.status.shards, account.status.protocol.depth
-            sound = (results.seq % shards == author.shard - 1) & (
-                (results.ranks <= depth) | (results.ranks == UNSCORED)
-            )
+            sound = (results.seq % shards == author.shard - 1) & (results.groups < GROUPS)
+            sound &= (results.ranks <= depth) | (results.ranks == UNSCORED)
             # A consumer that restarts goes back, so results come in runs. A stray one is a run of its own.
             breaks = np.flatnonzero((np.diff(results.seq) != shards) | ~sound[1:] | ~sound[:-1]) + 1
             for start, stop in pairwise([0, *breaks.tolist(), count]):
@@ -153,14 +168,16 @@ class Ledger:
                     self._credit_run(account, author, results, start, stop)
                 else:
                     self._reject(
-                        "malformed", f"A result of {author.model!r} has an impossible rank or shard."
+                        "malformed", f"A result of {author.model!r} has an impossible rank, group or shard."
                     )
 
     def _credit_run(self, account: Account, author: Author, results: Results, start: int, stop: int) -> None:
         name, about = author.model, f"{author.model}/{author.shard}"
         track = self.board.track(name)
+        given = results.groups[start:stop]
+        groups = np.where(given < 0, NO_GROUP, given).astype(np.uint8) if given.max() >= 0 else None
         try:
-            repeats = track.add(int(results.seq[start]), results.ranks[start:stop])
+            repeats = track.add(int(results.seq[start]), results.ranks[start:stop], groups)
         except Gap as gap:
             self._reject("gap", f"Results of {name!r} are missing: {gap}.", about, stop - start)
             return
@@ -168,7 +185,7 @@ class Ledger:
         self.rejected["unannounced"] += early
         account.repeated += repeats - early
         if start + repeats < stop:
-            account.observe(author.shard, results, slice(start + repeats, stop))
+            account.observe(author, results, slice(start + repeats, stop))
             self.notes.pop(f"gap {about}", None)
 
     def _note_progress(self, status: Status) -> None:

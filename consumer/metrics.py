@@ -48,6 +48,7 @@ HELP: Final = {
     "ended": "1 once the model has finished a replay.",
     "missing_shards": "Shards that have never reported, or that a stalled model waits for.",
     "start_event": "The first event that the model learned.",
+    "waiting_events": "Events that the model has seen, and that are not yet due to be learned.",
     "users": "Users that the model knows.",
     "items": "Items that the model knows.",
     "skipped_total": "Records of the events topic that the consumer left out, or left unscored.",
@@ -122,6 +123,7 @@ def _health(labels: dict[str, str], model: Figures) -> Iterator[Sample]:
     for state in ("stalled", "ended"):
         yield state, labels, model["state"] == state
     yield "missing_shards", labels, len(model["missing_shards"])
+    yield "waiting_events", labels, model["waiting"]
     yield "lag_events", labels, model["lag"]
     yield "result_age_seconds", labels, model["last_result"] and max(time.time() - model["last_result"], 0)
     yield "start_event", labels, model["start"]

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -16,12 +16,27 @@ from hitstream.prequential.engine import Prequential
 from hitstream.transport.reader import EventReader, Position
 from hitstream.transport.results import Setup
 
-VERSION: Final = 1
+VERSION: Final = 2
 SHORTEST_SECONDS: Final = 10
 WORK_PER_SAVE: Final = 40
 """Unless told otherwise, work this many times as long as a checkpoint takes before the next one."""
 ERASURE_SECONDS: Final = 10
 log = logging.getLogger(__name__)
+
+
+class Saved(NamedTuple):
+    setup: Setup
+    meta: Meta
+    arrays: Arrays
+
+
+def last_saved(folder: CheckpointFolder) -> Saved | None:
+    if not (found := folder.latest()):
+        return None
+    meta, arrays = found
+    if meta.get("consumer") not in range(1, VERSION + 1):
+        raise HitstreamError(f"{folder.path} is not a consumer's, or is of a later version.")
+    return Saved(msgspec.convert(meta["setup"], Setup), meta, arrays)
 
 
 class Progress:
@@ -35,32 +50,27 @@ class Progress:
         self._due = 0.0
         self._unsaved = self._erased = False
 
-    def take_up(self, setup: Setup, shard: int, origin: Position) -> Setup:
+    def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: Position) -> Setup:
         """Go on from the folder's checkpoint, or write its first. Returns the setup with its true start."""
-        found = self._folder.latest()
-        if found:
-            meta, arrays = found
-            if meta.get("consumer") != VERSION:
-                raise HitstreamError(f"{self._folder.path} is not a consumer's, or is of a later version.")
-            saved = msgspec.convert(meta["setup"], Setup)
-            setup = structs.replace(setup, start=saved.start)
-            self._refuse_other(
-                {**structs.asdict(saved), "shard": meta["shard"] + 1},
-                {**structs.asdict(setup), "shard": shard + 1},
-            )
-            if meta["model"]:
-                self._engine.restore(meta["model"], arrays)
-            origin = Position(**meta["position"])
-            self._reader.resume(origin, meta["counts"])
+        counts: Mapping[str, int] = dict.fromkeys(self._reader.counts, 0)
+        if saved:
+            setup = structs.replace(setup, start=saved.setup.start)
+            self._refuse_other(saved, setup, shard)
+            if saved.meta["model"]:
+                self._engine.restore(saved.meta["model"], saved.arrays)
+            origin, counts = Position(**saved.meta["position"]), saved.meta["counts"]
+            self._reader.resume(origin, counts)
         self._terms = {"consumer": VERSION, "setup": msgspec.to_builtins(setup), "shard": shard}
-        if found:
-            again = "" if meta["model"] else ", learning again since no state of the model was saved"
+        learned = saved and saved.meta["model"]
+        if saved:
+            again = "" if learned else ", learning again since no state of the model was saved"
             log.info(f"{setup.model} resumes at event {origin.next_seq:,} from {self._folder.path}{again}.")
+        if learned:
             # A crash may have come between an erasure's checkpoint and the removal of the one before it.
             self._unsaved, self._due = True, time.monotonic() + self._interval(0)
         else:
             # A restart must begin at the same event, even if Kafka's oldest has changed by then.
-            self._write(None, {}, origin, dict.fromkeys(self._reader.counts, 0), time.monotonic())
+            self._write(None, {}, origin, counts, time.monotonic())
         return setup
 
     def note(self, erasure: bool = False) -> None:
@@ -96,20 +106,13 @@ class Progress:
     def _interval(self, cost: float) -> float:
         return max(SHORTEST_SECONDS, WORK_PER_SAVE * cost) if self._every is None else self._every
 
-    def _refuse_other(self, saved: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
-        for term, theirs in saved.items():
-            if theirs != ours[term]:
-                raise HitstreamError(
-                    f"The checkpoint in {self._folder.path} is of another {_differing(term, theirs, ours[term])}. "
-                    "It is left untouched. Give this consumer an empty --state folder, "
-                    "and a name=… of its own if it is to run beside the earlier one."
-                )
-
-
-def _differing(term: str, theirs: Any, ours: Any) -> str:
-    if term not in ("settings", "protocol"):
-        return f"{term}: {theirs!r}, not {ours!r}"
-    theirs, ours = (side if term == "settings" else side.as_dict() for side in (theirs, ours))
-    names = [name for name in theirs | ours if theirs.get(name) != ours.get(name)]
-    changes = ", ".join(f"{name} is {theirs.get(name)!r}, not {ours.get(name)!r}" for name in names)
-    return f"setup ({term}): {changes}"
+    def _refuse_other(self, saved: Saved, setup: Setup, shard: int) -> None:
+        conflict = setup.conflict(saved.setup)
+        if not conflict and saved.meta["shard"] != shard:
+            conflict = f"the shard is {saved.meta['shard'] + 1}, not {shard + 1}"
+        if conflict:
+            raise HitstreamError(
+                f"The checkpoint in {self._folder.path} is of another consumer: {conflict}. "
+                "It is left untouched. Give this consumer an empty --state folder, "
+                "and a name=… of its own if it is to run beside the earlier one."
+            )

@@ -32,12 +32,14 @@ def replay(
     ] = False,
 ) -> None:
     """Write a log to a run's events topic, flat out unless paced. An interrupted replay resumes."""
+    from hitstream.logs.clock import check_times_differ
     from hitstream.producers import replay as replaying
     from hitstream.producers.pacing import Pace
 
     pace, place = Pace(rate, speed), kafka.open(run)
     place.cluster.connect()
     events = reading.read(log)
+    check_times_differ(events)
     stop_on_signals(place.cluster.stop)
     written = replaying.replay(events, place, pace, leave_open)
     earlier = f"; {len(events) - written:,} were there already" if written < len(events) else ""
@@ -71,6 +73,7 @@ def consume(
     ] = False,
 ) -> None:
     """Run one model on a run's events: test, train, publish. It ends with the replay."""
+    from hitstream.cli.watchdog import watch_model
     from hitstream.consumer import model
     from hitstream.models.specs import parse_spec
     from hitstream.prequential.engine import prepare
@@ -82,9 +85,20 @@ def consume(
     place.cluster.connect()
     prepare([chosen], lambda text: print(text, file=sys.stderr))
     stop_on_signals(place.cluster.stop)
+    if chosen.own:
+        watch_model(chosen.name)
     checkpointing = None if no_checkpoints else model.Checkpointing(state, every)
     ready = partial(tell_parent, READY)
-    model.consume(place, chosen, protocol, shard=part, top=top, checkpointing=checkpointing, ready=ready)
+    model.consume(
+        place,
+        chosen,
+        protocol,
+        shard=part,
+        top=top,
+        checkpointing=checkpointing,
+        inherit_ties=rules.ties is None,
+        ready=ready,
+    )
     tell_parent(DONE)
 
 

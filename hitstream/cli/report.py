@@ -73,26 +73,16 @@ def _from_folders(folders: list[Path], output: OutputOptions) -> None:
 
 def _from_topics(run: "Run", state: Path | None, window: int) -> "Results":
     from hitstream.consumer.collect import collect
-    from hitstream.evaluation.results import ModelResult
     from hitstream.study.topics import results_of_run
 
     run.cluster.connect()
     ledger = collect(run, state, window)
     models, problems = {}, ledger.problems()
     for name, account in ledger.models.items():
-        status, (first, ranks) = account.status, ledger.board.ranks(name)
-        if len(ranks):
-            spent = account.rank_seconds, account.learn_seconds
-            models[name] = ModelResult(
-                ranks,
-                status.type,
-                status.settings,
-                status.spec,
-                *spent,
-                account.counts,
-                first,
-                status.protocol,
-            )
+        result = ledger.result(name)
+        if len(result.ranks):
+            models[name] = result
         if not account.ended:
-            problems.append(f"{name} has not ended. This is its state after {first + len(ranks):,} events.")
+            done = result.first + len(result.ranks)
+            problems.append(f"{name} has not ended. This is its state after {done:,} events.")
     return results_of_run(run, ledger.stream, models, problems, window)

@@ -13,7 +13,8 @@ from hitstream.cli.kafka_options import KafkaOptions
 from hitstream.cli.log_options import LogPath, ReadOptions
 from hitstream.cli.output import OutputOptions
 from hitstream.cli.parts import Rate, Speed
-from hitstream.cli.protocol_options import Models, ProtocolOptions
+from hitstream.cli.protocol_options import Models, ProtocolOptions, parse_duration
+from hitstream.errors import HitstreamError
 
 if TYPE_CHECKING:
     from hitstream.logs.log import Log
@@ -30,6 +31,9 @@ class RunOptions:
     shards: Annotated[
         int, typer.Option(metavar="N", min=1, max=64, help="Split each model's ranking over N processes.")
     ] = 1
+    hang_timeout: Annotated[
+        str, typer.Option(metavar="DURATION", help="An own model fails if one call to it takes longer.")
+    ] = "60s"
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to serve metrics. If the port is taken, another.")
     ] = "127.0.0.1:9108"
@@ -89,21 +93,35 @@ def _compare(
 ) -> None:
     from hitstream.cli.display import Display
     from hitstream.cli.supervisor import Plan, supervise
+    from hitstream.evaluation.evaluate import check_log, clock_problems
     from hitstream.evaluation.results import Results
     from hitstream.models.specs import parse_specs
     from hitstream.prequential.engine import prepare
     from hitstream.producers.pacing import Pace
 
     display, pace = Display(), Pace(options.rate, options.speed)
+    if (hang_timeout := parse_duration(options.hang_timeout, "--hang-timeout")) < 1:
+        raise HitstreamError(f"--hang-timeout must be at least 1s, not {options.hang_timeout}.")
     output.check()
     if kafka.given:  # a wrong address should not wait for a long read
         kafka.cluster().connect()
     with redirect_stdout(sys.stderr):  # what an own model prints is no part of the summary
         specs, log = parse_specs(options.models), read()
-    protocol = rules.protocol(len(log))
+    check_log(log, rules.protocol(len(log)))
     prepare(specs, display.say)
     began = time.perf_counter()
-    plan = Plan(log, specs, rules, kafka, options.run, pace, options.shards, options.listen, output.window)
+    plan = Plan(
+        log,
+        specs,
+        rules,
+        kafka,
+        options.run,
+        pace,
+        options.shards,
+        options.listen,
+        output.window,
+        hang_timeout,
+    )
     with supervise(plan, display.say) as supervisor:
         place = supervisor.run
         broker = "the embedded broker" if place.cluster.embedded else "Kafka"
@@ -112,9 +130,12 @@ def _compare(
         display.say(f"Metrics: {address}")
         display.follow(supervisor.summaries(), len(log), supervisor.failed)
         models, problems = supervisor.results()
+        problems += clock_problems(log, supervisor.protocol)
         more = {"failed": supervisor.failed, "problems": problems, "window": output.window}
         try:
-            output.finish(Results.of_log(log, protocol, models, seconds=time.perf_counter() - began, **more))
+            output.finish(
+                Results.of_log(log, supervisor.protocol, models, seconds=time.perf_counter() - began, **more)
+            )
         finally:
             if options.keep_serving and models:
                 sys.stdout.flush()

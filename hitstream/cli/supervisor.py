@@ -4,7 +4,7 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from http.client import HTTPConnection, HTTPException
@@ -19,13 +19,17 @@ import orjson
 from hitstream.cli.children import Child, as_arguments
 from hitstream.cli.kafka_options import DEFAULT_RUN, KafkaOptions, stop_on_signals
 from hitstream.cli.protocol_options import ProtocolOptions
+from hitstream.consumer.collect import find_stream, find_ties
 from hitstream.consumer.ledger import Ledger
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult
+from hitstream.identity import Identity
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
 from hitstream.producers.pacing import Pace
 from hitstream.producers.replay import check_replay, replay
+from hitstream.protocol import Protocol
+from hitstream.scoreboard.wording import conclusion
 from hitstream.transport.embedded import embedded_broker
 from hitstream.transport.topics import Run
 
@@ -44,12 +48,14 @@ class Plan:
     shards: int
     listen: str
     window: int
+    hang_timeout: float
 
 
 @contextmanager
 def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator["Supervisor"]:
     """Whichever way the block ends, no process and no file is left behind."""
     with ExitStack() as stack:
+        may_exist = plan.kafka.given and plan.name
         if plan.kafka.given:
             name = plan.name or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
             plan = replace(plan, name=name)
@@ -57,6 +63,9 @@ def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator["Supervisor"]:
             plan = replace(plan, kafka=replace(plan.kafka, broker=stack.enter_context(embedded_broker())))
         run = plan.kafka.open(plan.name or DEFAULT_RUN)
         check_replay(plan.log, run, plan.pace)
+        if may_exist and not plan.rules.ties and (ties := find_ties(run, find_stream(run))):
+            say(f"Run {run.name} keeps to --ties {ties}, under which it began.")
+            plan = replace(plan, rules=replace(plan.rules, ties=ties))
         stop_on_signals(run.cluster.stop)
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, lambda *_: run.cluster.stop.set())
@@ -72,13 +81,14 @@ class Supervisor:
     ) -> None:
         self.run, self._plan, self._state, self._say, self._stack = run, plan, state, say, stack
         self.failed: dict[str, str] = {}
-        self._protocol = plan.rules.protocol(len(plan.log))
+        self._refused: set[str] = set()
+        self.protocol = plan.rules.protocol(len(plan.log))
         self._replay_error: Exception | None = None
         serving = {"state": state, "listen": plan.listen, "any_port": True, "window": plan.window}
         self._exporter = self._start("exporter", ["export"], serving, greeting="/metrics")
-        rules = asdict(plan.rules) | {"no_checkpoints": True}
-        if self._protocol.score_from_time is None:
-            rules["score_from"] = self._protocol.score_from  # a consumer could not work out a share
+        rules = asdict(plan.rules) | {"no_checkpoints": True, "ties": self.protocol.ties}
+        if self.protocol.score_from_time is None:
+            rules["score_from"] = self.protocol.score_from  # a consumer could not work out a share
         self._consumers = {
             spec.name: [
                 self._start(
@@ -112,7 +122,7 @@ class Supervisor:
             self._look(LOOK_SECONDS)
             if summary := self._summary():
                 self._check_names(summary)
-                yield summary
+                yield _without(summary, self._refused)
                 states = {summary["models"].get(name, {}).get("state") for name in self._consumers}
                 if states == {"ended"}:
                     return
@@ -122,18 +132,20 @@ class Supervisor:
         if not self._consumers:
             return {}, []
         ledger, results = Ledger.open(self._state, self.run.name), {}
+        problems = ledger.problems()
         for spec in self._surviving():
-            account, (first, ranks) = ledger.models[spec.name], ledger.board.ranks(spec.name)
-            if first:
-                self._fail(
-                    spec.name, f"Kafka has deleted what came before event {first:,}. Give a new --run."
+            result = ledger.result(spec.name)
+            if result.first:
+                reason = f"Kafka has deleted what came before event {result.first:,}. Give a new --run."
+                self._fail(spec.name, reason)
+                continue
+            results[spec.name] = replace(result, protocol=None)
+            if spec.revision not in (result.revision, *(revision for _, revision in result.revisions)):
+                problems.append(
+                    f"The run had all results of {spec.name} already, from an earlier hitstream. "
+                    "For those of today's code, give a new --run."
                 )
-            else:
-                spent = account.rank_seconds, account.learn_seconds
-                results[spec.name] = ModelResult(
-                    ranks, spec.kind, spec.settings, spec.text, *spent, account.counts
-                )
-        return results, ledger.problems()
+        return results, problems
 
     def serve(self) -> None:
         """Keep the exporter up until a signal."""
@@ -156,7 +168,8 @@ class Supervisor:
             raise self._replay_error
         self._check_exporter()
         for name, shards in list(self._consumers.items()):
-            if reason := next(filter(None, (child.failure for child in shards)), None):
+            reasons = [child.failure or child.hang(seconds, self._plan.hang_timeout) for child in shards]
+            if reason := next(filter(None, reasons), None):
                 self._fail(name, reason)
 
     def _check_exporter(self) -> None:
@@ -166,13 +179,17 @@ class Supervisor:
     def _check_names(self, summary: Summary) -> None:
         """On a run that was used before, a name may stand for another model, whose results are not ours."""
         for spec in self._surviving():
-            terms = {"kind": spec.kind, "settings": spec.settings, "shards": self._plan.shards}
-            terms["protocol"] = self._protocol.as_dict()
-            known = summary["models"].get(spec.name, terms)
-            if other := " and ".join(term for term in terms if known[term] != terms[term]):
-                self._fail(
-                    spec.name, f"The run has results of this name with other {other}. Give a new --run."
-                )
+            if (known := summary["models"].get(spec.name)) is None:
+                continue
+            protocol = Protocol.stored(known["protocol"])
+            stored = Identity(known["kind"], known["settings"], known["latest_revision"], protocol)
+            conflict = spec.identity(self.protocol).conflict(stored)
+            if not conflict and known["shards"] != self._plan.shards:
+                conflict = f"the number of shards is {known['shards']}, not {self._plan.shards}"
+            if conflict:
+                self._refused.add(spec.name)
+                advice = "Give a new --run, or add name=… to its SPEC."
+                self._fail(spec.name, f"The run has other results of this name: {conflict}. {advice}")
 
     def _fail(self, name: str, reason: str) -> None:
         self.failed[name] = (
@@ -194,3 +211,12 @@ class Supervisor:
             except (OSError, HTTPException):  # busy; if it has died, the next look shows it
                 return None
         return summary
+
+
+def _without(summary: Summary, names: Set[str]) -> Summary:
+    """Less every figure of these models."""
+    if not names:
+        return summary
+    models = {name: model for name, model in summary["models"].items() if name not in names}
+    pairs = [pair for pair in summary["pairs"] if names.isdisjoint([pair["a"], pair["b"]])]
+    return {**summary, "models": models, "pairs": pairs, "conclusion": conclusion(models, pairs)}

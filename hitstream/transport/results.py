@@ -15,10 +15,12 @@ from typing import Annotated, Any, Final, Literal, NamedTuple
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 from numpy.typing import NDArray
 
 from hitstream.errors import HitstreamError
 from hitstream.events import MISS, UNSCORED, Ranks
+from hitstream.identity import Identity, Revision
 from hitstream.protocol import MAX_CUTOFF, Protocol
 from hitstream.transport.records import MALFORMED, Id, Seq, Stream
 
@@ -26,6 +28,7 @@ MAX_SHARDS: Final = 1024
 Shard = Annotated[int, Meta(ge=1, le=MAX_SHARDS)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Time = Annotated[float, Meta(ge=0, le=1e18)]
+_TERMS: Final = {"stream": "stream", "model": "name", "start": "first event", "shards": "number of shards"}
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -36,10 +39,30 @@ class Setup(Struct, frozen=True, kw_only=True):
     type: str
     """What the model is, under any name: `ipitf`, or `./mine.py:MyModel`."""
     settings: Mapping[str, Any]
-    protocol: Protocol
+    revision: Revision = None
+    protocol: Any
+    """A `Protocol`. If msgspec decoded it, a field that was not stored would get today's default."""
     start: Seq = 0
     """The first event that it learned."""
     shards: Shard = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.protocol, Protocol):
+            fields = Protocol.stored(msgspec.convert(self.protocol, dict[str, Any])).as_dict()
+            force_setattr(self, "protocol", msgspec.convert(fields, Protocol))
+        if self.revision is None and ":" not in self.type:
+            force_setattr(self, "revision", 1)  # 0.1.0 named none, and had the first of each built-in model
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.type, self.settings, self.revision, self.protocol)
+
+    def conflict(self, stored: "Setup") -> str | None:
+        """Why this consumer cannot go on where `stored` left off, as a phrase; None if it can."""
+        for term, said in _TERMS.items():
+            if getattr(stored, term) != getattr(self, term):
+                return f"the {said} is {getattr(stored, term)!r}, not {getattr(self, term)!r}"
+        return self.identity.conflict(stored.identity)
 
 
 class Status(Setup, frozen=True, kw_only=True):
@@ -56,8 +79,11 @@ class Status(Setup, frozen=True, kw_only=True):
     users: Count
     items: Count
     counts: dict[str, Count]
+    waiting: Count | None = None
+    """Events that the model has not learned yet."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.shard > self.shards or self.seq < self.start:
             raise ValueError("its shard or its seq is out of range")
 
@@ -74,6 +100,7 @@ class _Result(Struct, gc=False):
     learn_micros: Time
     at: Time
     latency_micros: Time
+    group: Annotated[int, Meta(ge=0, le=255)] = -1
     kind: None = None
 
 
@@ -89,6 +116,8 @@ class Results(NamedTuple):
 
     seq: NDArray[np.int64]
     ranks: Ranks
+    groups: NDArray[np.int16]
+    """Of the events' users; -1 where a record has none."""
     rank_seconds: NDArray[np.float64]
     learn_seconds: NDArray[np.float64]
     latency: NDArray[np.float64]
@@ -120,6 +149,7 @@ class ResultWriter:
         self,
         first: int,
         ranks: Ranks,
+        groups: NDArray[np.uint8],
         rank_seconds: float,
         learn_seconds: float,
         produced: NDArray[np.float64],
@@ -135,19 +165,28 @@ class ResultWriter:
         times = (self._ranking + self._learning) * each, self._learning * each, now
         self._ranking = self._learning = 0.0
         shared = b'"micros":%.6g,"learn_micros":%.6g,"at":%.3f' % times
-        template = self._head + b',"seq":%d,%b,' + shared + b',"latency_micros":%d}'
+        template = self._head + b',"seq":%d,"group":%d,%b,' + shared + b',"latency_micros":%d}'
         outcomes = map(_OUTCOMES.__getitem__, ranks[own].tobytes())
         latencies = (np.maximum(now - produced[own], 0) * 1e6).astype(np.int64).tolist()
-        records = list(map(template.__mod__, zip(numbers, outcomes, latencies, strict=True)))
+        rows = zip(numbers, groups[own].tobytes(), outcomes, latencies, strict=True)
+        records = list(map(template.__mod__, rows))
         if top is None:
             return records
         lists = map(msgspec.json.encode, top[own])
         return [b'%b,"top":%b}' % (record[:-1], items) for record, items in zip(records, lists, strict=True)]
 
-    def status(self, seq: int, users: int, items: int, counts: Mapping[str, int], end: bool = False) -> bytes:
+    def status(
+        self, seq: int, users: int, items: int, counts: Mapping[str, int], end: bool = False, waiting: int = 0
+    ) -> bytes:
         """`seq` is the number of the next event."""
         progress = {"kind": "end" if end else "status", "seq": seq, "at": round(time.time(), 3)}
-        state = {"spec": self._spec, "users": users, "items": items, "counts": dict(counts)}
+        state = {
+            "spec": self._spec,
+            "users": users,
+            "items": items,
+            "counts": dict(counts),
+            "waiting": waiting,
+        }
         return msgspec.json.encode(self._author | progress | msgspec.structs.asdict(self._setup) | state)
 
 
@@ -176,7 +215,9 @@ def _columns(group: list[_Result]) -> Results:
     ranks = np.frombuffer(bytes([UNSCORED if r.rank is None else r.rank for r in group]), np.uint8)
     both, learning, latency = (column(name) / 1e6 for name in ("micros", "learn_micros", "latency_micros"))
     ranking = np.maximum(both - learning, 0)
-    return Results(column("seq", np.int64), ranks, ranking, learning, latency, group[-1].at)
+    return Results(
+        column("seq", np.int64), ranks, column("group", np.int16), ranking, learning, latency, group[-1].at
+    )
 
 
 _decode_result: Final = msgspec.json.Decoder(_Result).decode

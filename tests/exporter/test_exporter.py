@@ -106,6 +106,7 @@ def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, 
         found, text = scrape(url), get(f"{url}/metrics")
 
     for name, ranks in RANKS.items():
+        assert found["waiting_events", name] == 3
         assert found["scored_total", name] == sum(ranks != 255)
         assert found["event_seconds_sum", name, "learn"] == approx(21_000 * 2e-6)
         assert [found["event_seconds_bucket", le, name, "rank"] for le in ("2.5e-06", "5e-06")] == [0, 21_000]

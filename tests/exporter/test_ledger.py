@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from hitstream import checkpoints
 from hitstream.consumer.ledger import MAX_MODELS, Ledger
 from hitstream.consumer.liveness import Liveness
 from hitstream.errors import HitstreamError
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.board import Scoreboard
-from tests.exporter.support import STREAM, publish, writer
+from hitstream.scoreboard.groups import NO_GROUP
+from tests.exporter.support import STREAM, groups_of, publish, writer
 from tests.scoreboard.plain import random_ranks
 from tests.support import ROOT
 
@@ -32,18 +34,22 @@ def assert_ranks(ledger, name, ranks, first=0):
 
 def test_a_result_is_plain_json_whatever_the_name():
     name, lists = 'naïve "100%d"', [["tea", 'a"%b'], [], None]
-    records = writer(name).results(7, np.uint8([3, 0, 255]), 9e-6, 3e-6, np.zeros(3), lists)
-    fields = ("model", "seq", "scored", "rank", "hit", "micros", "learn_micros", "top")
+    records = writer(name).results(
+        7, np.uint8([3, 0, 255]), np.uint8([0, 63, 5]), 9e-6, 3e-6, np.zeros(3), lists
+    )
+    fields = ("model", "seq", "group", "scored", "rank", "hit", "micros", "learn_micros", "top")
     assert [[record[field] for field in fields] for record in map(json.loads, records)] == [
-        [name, 7, True, 3, True, 4, 1, lists[0]],
-        [name, 8, True, 0, False, 4, 1, []],
-        [name, 9, False, None, False, 4, 1, None],
+        [name, 7, 0, True, 3, True, 4, 1, lists[0]],
+        [name, 8, 63, True, 0, False, 4, 1, []],
+        [name, 9, 5, False, None, False, 4, 1, None],
     ]
 
 
 def test_a_shard_reports_the_time_of_blocks_in_which_it_had_no_event():
     shard = writer("a", 2, shards=3)
-    records = [r for seq in range(3) for r in shard.results(seq, A[:1], 0, 1e-6, np.zeros(1))]
+    records = [
+        r for seq in range(3) for r in shard.results(seq, A[:1], groups_of(seq, 1), 0, 1e-6, np.zeros(1))
+    ]
     assert [(record["seq"], record["micros"]) for record in map(json.loads, records)] == [(2, 3)]
 
 
@@ -77,11 +83,11 @@ def test_shards_make_one_model_and_a_missing_one_is_shown(events):
 @pytest.mark.parametrize(
     ("terms", "said"),
     [
-        ({"settings": {"seed": 1}}, "settings"),
-        ({"type": "other"}, "kind of model"),
-        ({"protocol": Protocol(exclude_seen=True)}, "protocol"),
-        ({"start": 300}, "first event"),
-        ({"shards": 2}, "number of shards"),
+        ({"settings": {"seed": 1}}, "the settings differ (seed is 0, not 1)"),
+        ({"type": "other"}, "the kind of model is 'a', not 'other'"),
+        ({"protocol": Protocol(exclude_seen=True)}, "the protocol differs (exclude_seen is False, not True)"),
+        ({"start": 300}, "the first event is 0, not 300"),
+        ({"shards": 2}, "the number of shards is 1, not 2"),
     ],
 )
 def test_a_second_consumer_under_the_same_name_is_refused_if_it_differs(terms, said):
@@ -89,7 +95,33 @@ def test_a_second_consumer_under_the_same_name_is_refused_if_it_differs(terms, s
     ledger = ledger_of(publish(writer("a"), A, 0, 300) + other)
     assert_ranks(ledger, "a", A[:300])
     assert (ledger.rejected["conflict"], ledger.models["a"].ended) == (len(other), False)
-    assert f"differs from the first in {said}." in ledger.problems()[-1]
+    assert f"differs from the first, in which {said}." in ledger.problems()[-1]
+
+
+@pytest.mark.parametrize("size", [1, 50, 5000])
+def test_a_model_whose_shards_are_upgraded_in_turn_keeps_its_results_and_is_marked(size):
+    old = [writer("a", n, shards=2) for n in range(2)]
+    new = [writer("a", n, shards=2, revision=2, settings={"seed": 0, "added": 1}) for n in range(2)]
+    records = [
+        *publish(old[0], A, 0, 200),
+        *publish(new[0], A, 150, end=True),
+        *publish(old[1], A, 0, 400),
+        *publish(new[1], A, 380, end=True),
+    ]
+    ledger = ledger_of(*(records[start : start + size] for start in range(0, len(records), size)))
+    assert_ranks(ledger, "a", A)
+    model, result = ledger.summary()["models"]["a"], ledger.result("a")
+    assert (model["revision"], model["revisions"]) == (result.revision, result.revisions) == (1, [(200, 2)])
+    assert ledger.models["a"].ended and not ledger.problems()
+
+
+def test_an_own_model_stored_without_a_revision_takes_the_first_that_it_is_given():
+    unknown, first, edited = (
+        writer("a", type="own.py:A", revision=r) for r in (None, "source 1", "source 2")
+    )
+    ledger = ledger_of(publish(unknown, A, 0, 100) + publish(first, A, 100, 300) + publish(edited, B, 300))
+    assert_ranks(ledger, "a", A[:300])
+    assert "code has changed" in ledger.problems()[-1]
 
 
 def changed(record, **fields):
@@ -107,6 +139,8 @@ STATUS, NEXT = RECORDS[0], RECORDS[101]
         *((changed(NEXT, rank=rank), "malformed") for rank in (-1, 21, 255, 1.5, "1", True)),
         *((changed(NEXT, **field), "malformed") for field in ({"v": 2}, {"seq": 2**70}, {"kind": "later"})),
         (changed(NEXT, micros=-1), "malformed"),
+        *((changed(NEXT, group=group), "malformed") for group in (-1, 64, 255, 256, "1")),
+        *((changed(STATUS, model="b", protocol=odd), "malformed") for odd in (7, {"cutoffs": 3}, {"new": 1})),
         (changed(STATUS, model="b", protocol={"cutoffs": [0]}), "malformed"),
         (changed(STATUS, model="b", shard=2), "malformed"),
         (changed(STATUS, model="b", stream="other"), "stream"),
@@ -176,6 +210,26 @@ def test_records_and_state_of_format_1_still_open(tmp_path):
     assert_ranks(resumed, "a", [255, 1, 0, 7, 20])
     assert_ranks(resumed, "b", [255, 0, 2, 2, 0])
     assert all(account.ended for account in resumed.models.values())
+
+
+def test_a_run_of_format_1_goes_on_under_a_later_revision_with_groups(tmp_path):
+    shutil.copytree(STORED / "exporter-state-1", tmp_path / "run")
+    ledger = Ledger.restore(*checkpoints.load(tmp_path / "run"), tmp_path / "run")
+    ledger.take(publish(writer("a", revision=2, protocol=Protocol(ties="in-order")), A, 3, 6))
+    checkpoints.save(tmp_path / "run" / checkpoints.LATEST, *ledger.snapshot())
+    ledger = Ledger.open(tmp_path, "run")
+    result = ledger.result("a")
+    assert (result.revision, result.revisions) == (1, [(3, 2)])
+    assert result.groups.tolist() == [NO_GROUP] * 3 + [3, 4, 5]
+    ledger.take(publish(writer("a"), A, 6))
+    assert "ties is 'in-order', not 'together'" in ledger.problems()[-1]
+
+
+def test_what_an_exporter_of_format_1_refused_as_a_conflict_is_read_again():
+    meta, arrays = checkpoints.load(STORED / "exporter-state-1")
+    assert Ledger.restore(meta, arrays, STORED / "exporter-state-1").offsets
+    meta["rejected"]["conflict"] = 1
+    assert not Ledger.restore(meta, arrays, STORED / "exporter-state-1").offsets
 
 
 def test_the_state_of_something_else_is_refused(tmp_path):

@@ -49,12 +49,30 @@ class Latest:
 
     def recommend(self, query, n):
         return [item for item in reversed(self.items) if item not in query.exclude][:n]
+
+class Odd(Latest):
+    """Runs a statement in its constructor, or when it has learned `at` events."""
+    def __init__(self, does, at=None):
+        super().__init__()
+        self.does, self.at = does, at
+        if at is None:
+            exec(does)
+
+    def learn(self, event):
+        if self.seen == self.at:
+            print("about to misbehave")
+            exec(self.does)
+        super().learn(event)
 '''
 
 
 def own_model(folder):
     (folder / "own.py").write_text(OWN_MODELS)
     return f"{folder / 'own.py'}:Latest"
+
+
+def odd_model(folder, name, does, at=100):
+    return f'{own_model(folder).replace(":Latest", ":Odd")},name={name},does="{does}",at={at}'
 
 
 def run_on(broker, name):

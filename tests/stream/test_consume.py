@@ -18,6 +18,7 @@ from hitstream.models.registry import MODELS
 from hitstream.models.specs import parse_spec
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
+from hitstream.scoreboard.groups import user_groups
 from hitstream.transport.identity import Lost
 from hitstream.transport.records import encode_notice
 from hitstream.transport.writer import EventWriter
@@ -123,7 +124,7 @@ def test_a_checkpoint_of_anything_else_is_refused_and_left_untouched(embedded_ru
     work(embedded_run, "isgd", checkpointing=kept)
     before = {path: path.read_bytes() for path in kept.folder.glob("*.checkpoint")}
     for run, spec, options, said in [
-        (other, "isgd", {}, "another stream"),
+        (other, "isgd", {}, "the stream is"),
         (embedded_run, "isgd,factors=8", {}, "factors is 64, not 8"),
         (embedded_run, "isgd", {"protocol": Protocol(score="all")}, "score is 'known-user', not 'all'"),
         (embedded_run, "isgd", {"shard": (0, 2)}, "shards"),
@@ -133,6 +134,38 @@ def test_a_checkpoint_of_anything_else_is_refused_and_left_untouched(embedded_ru
     with checkpoints.CheckpointFolder(kept.folder), pytest.raises(HitstreamError, match="Another process"):
         work(embedded_run, "isgd", checkpointing=kept)
     assert before == {path: path.read_bytes() for path in kept.folder.glob("*.checkpoint")}
+
+
+def test_the_checkpoint_of_an_own_model_is_refused_once_its_code_has_changed(embedded_run, log, tmp_path):
+    spec, kept = parse_spec(own_model(tmp_path)), Checkpointing(tmp_path / "state")
+    replay(log.head(50), embedded_run)
+    work(embedded_run, spec, checkpointing=kept)
+    with pytest.raises(HitstreamError, match="code has changed"):
+        work(embedded_run, replace(spec, revision="version 2"), checkpointing=kept)
+
+
+@pytest.mark.parametrize(("first", "expected"), [(None, "together"), ("in-order", "in-order")])
+def test_a_challenger_takes_the_ties_of_its_run(embedded_run, log, first, expected):
+    replay(log.head(50), embedded_run)
+    if first:
+        work(embedded_run, "popular", Protocol(ties=first))
+    work(embedded_run, "repeat", inherit_ties=True)
+    assert collect(embedded_run).result("repeat").protocol.ties == expected
+
+
+def test_results_carry_their_users_groups_and_no_user(embedded_run, log):
+    replay(log, embedded_run)
+    for shard in range(2):
+        work(embedded_run, "popular", shard=(shard, 2))
+    users = log.frame["user"].to_list()
+    np.testing.assert_array_equal(collect(embedded_run).result("popular").groups, user_groups(users))
+    assert set(users).isdisjoint(value for result in results(embedded_run) for value in result.values())
+
+
+def test_a_replay_without_the_scored_type_ends_in_an_error_that_lists_the_types(embedded_run):
+    replay(read_log([Event("ann", "tea", 1, type="view"), Event("ann", "jam", 2, type="cart")]), embedded_run)
+    with pytest.raises(HitstreamError, match=r"--score-on buy matches no.*cart, view"):
+        work(embedded_run, "popular", Protocol(score_on=("buy",)))
 
 
 def test_an_erased_user_soon_leaves_every_checkpoint_however_long_the_interval(

@@ -12,7 +12,7 @@ import pytest
 
 from hitstream.logs.generate import generate
 from hitstream.protocol import Protocol
-from tests.stream.support import ANY_PORT, assert_as_offline, own_model, stored, until, where
+from tests.stream.support import ANY_PORT, assert_as_offline, odd_model, own_model, stored, until, where
 from tests.support import hitstream
 
 
@@ -62,6 +62,73 @@ def test_a_signal_leaves_no_process_behind(path, processes, tmp_path, number, st
     until(lambda: all(map(has_gone, children)), 0 if number == signal.SIGINT else 60)
 
 
+def test_a_model_that_hangs_or_exits_fails_by_name_and_a_slow_one_finishes(path, tmp_path):
+    odd = {"asleep": "time.sleep(1e6)", "native": "sum(range(10**15))", "gone": "os._exit(0)"}
+    specs = [odd_model(tmp_path, name, does) for name, does in odd.items()]
+    # One batch of this model outlasts the timeout, though no call does.
+    specs.append(odd_model(tmp_path, "slow", "self.nap = 0.4", at=2990))
+    models = [word for spec in specs for word in ("-m", spec)]
+    done = hitstream("run", path, *models, "--hang-timeout=2s", "--json", ANY_PORT, status=1)
+    summary = json.loads(done.stdout)
+    assert list(summary["models"]) == ["slow"] and summary["models"]["slow"]["events"] == 3000
+    assert re.search(r"not returned from learn\(\) \(.*own.py, line \d+\)", summary["failed"]["asleep"])
+    assert "has not returned" in summary["failed"]["native"]
+    assert "ended with status 0" in summary["failed"]["gone"]
+
+
+@pytest.mark.long
+def test_a_model_that_hangs_while_it_is_made_fails_too(path, tmp_path):
+    models = ["-m", "popular", "-m", odd_model(tmp_path, "asleep", "time.sleep(1e6)", at="none")]
+    done = hitstream("run", path, *models, "--hang-timeout=2s", "--json", ANY_PORT, status=1)
+    assert list(json.loads(done.stdout)["models"]) == ["popular"] and "from __init__()" in done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_run_and_consume_while_a_model_hangs(path, embedded_run, processes, tmp_path, number):
+    hitstream("replay", path, *where(embedded_run))
+    spec = odd_model(tmp_path, "native", "sum(range(10**15))")
+    run = processes.start("run", path, "-m", spec, ANY_PORT)
+    consumer = processes.start("consume", spec, *where(embedded_run))
+    children = []
+    for process in (run, consumer):
+        until(lambda said=process.said: "about to misbehave" in said())
+        children += psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+    assert (run.wait(60), consumer.wait(60)) == (130, -signal.SIGKILL)
+    assert "Model native has not returned" in consumer.said()
+    until(lambda: all(map(has_gone, children)))
+
+
+def test_a_type_that_no_event_has_is_refused(path):
+    assert "--type" in hitstream("run", path, "-m", "popular", "--score-on=buy", status=1).stderr
+
+
+@pytest.mark.long
+def test_an_edited_model_is_refused_by_its_old_run_and_shows_no_figure(path, embedded_run, tmp_path):
+    command = ["run", path, "-m", own_model(tmp_path), ANY_PORT, *where(embedded_run)]
+    assert "--ties" not in hitstream(*command, "--ties=in-order").stderr
+    assert json.loads(hitstream(*command, "--json").stdout)["protocol"]["ties"] == "in-order"
+    source = tmp_path / "own.py"
+    source.write_text(source.read_text().replace("> 20", "> 2"))
+    done = hitstream(*command, status=1)
+    assert "code has changed" in done.stderr and "HR@" not in done.stdout + done.stderr
+
+
+@pytest.mark.long
+def test_run_and_report_give_the_verdicts_of_evaluate(path, embedded_run):
+    common = [path, "-m", "popular", "-m", "repeat", "--json"]
+    offline, live, reported = (
+        json.loads(hitstream(*command).stdout)
+        for command in (
+            ["evaluate", *common],
+            ["run", *common, "--shards=2", ANY_PORT, *where(embedded_run)],
+            ["report", "--json", *where(embedded_run)],
+        )
+    )
+    assert offline["pairs"] == live["pairs"] == reported["pairs"]
+
+
 @pytest.mark.long
 def test_the_demo_says_that_it_is_synthetic_and_can_keep_serving(processes):
     demo = processes.start("demo", "--events=2000", "-m", "popular", "--shards=2", "--keep-serving", ANY_PORT)
@@ -76,5 +143,5 @@ def test_the_demo_says_that_it_is_synthetic_and_can_keep_serving(processes):
 def test_a_used_run_never_passes_off_its_old_results_as_new_ones(path, kafka_run):
     command = ["run", path, ANY_PORT, *where(kafka_run)]
     hitstream(*command, "-m", "popular")
-    assert "other settings" in hitstream(*command, "-m", "popular,half_life=50", status=1).stderr
+    assert "half_life is" in hitstream(*command, "-m", "popular,half_life=50", status=1).stderr
     assert "not from this log" in hitstream(*command, "-m", "isgd", "--limit=10", status=1).stderr

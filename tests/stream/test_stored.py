@@ -1,8 +1,12 @@
 """Records and a consumer's checkpoint of version 1, which every release must read."""
 
 import shutil
+from functools import partial
+
+import pytest
 
 from hitstream.consumer.model import Checkpointing, consume
+from hitstream.errors import HitstreamError
 from hitstream.events import Event, Notice
 from hitstream.models.specs import parse_spec
 from hitstream.protocol import Protocol
@@ -28,6 +32,12 @@ def test_a_consumer_goes_on_from_a_checkpoint_of_version_1(embedded_run, tmp_pat
     """It was saved after the first three records."""
     put(embedded_run, *EVENTS)
     shutil.copy(STORED / "consumer-1.checkpoint", tmp_path / "latest.checkpoint")
-    consume(embedded_run, parse_spec("popular"), Protocol(), checkpointing=Checkpointing(tmp_path))
+    resume = partial(
+        consume, embedded_run, parse_spec("popular"), Protocol(), checkpointing=Checkpointing(tmp_path)
+    )
+    with pytest.raises(HitstreamError, match="ties is 'in-order', not 'together'"):
+        resume()
+    resume(inherit_ties=True)
     _, result, end = records(embedded_run, embedded_run.results)
     assert (result["seq"], end["kind"], end["start"], end["items"]) == (1, "end", 0, 2)
+    assert end["protocol"]["ties"] == "in-order"

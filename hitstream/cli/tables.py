@@ -8,7 +8,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from hitstream.scoreboard.wording import lead_first
+from hitstream.scoreboard.wording import lead_first, marks
 
 Figures = Mapping[str, Any]
 NOTHING: Final = "–"
@@ -77,8 +77,7 @@ def _pairs(pairs: Sequence[Figures]) -> list[Table | Text]:
             f"{pair['a']} vs {pair['b']}",
             f"{pair['difference'] * 100:+.2f}" if pair["scored"] else NOTHING,
             " to ".join(f"{bound * 100:+.2f}" for bound in pair["interval"] or ()) or NOTHING,
-            ("better" if pair["winner"] else "too early")
-            + "".join(f" ({term} differs)" for term in pair["differs"]),
+            ("better" if pair["winner"] else "too early") + marks(pair),
             f"{'-' * (pair['leader'] == pair['b'])}{pair['mcnemar']:,.1f}{'*' * pair['significant']}",
         ]
         for pair in sorted(map(lead_first, pairs), key=lambda pair: -(pair["difference"] or 0))

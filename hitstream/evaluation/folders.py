@@ -3,6 +3,7 @@
 import gzip
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Final
@@ -16,6 +17,7 @@ from hitstream.evaluation.staging import staged
 from hitstream.events import UNSCORED, Ranks
 from hitstream.logs.cells import coded_type
 from hitstream.protocol import Protocol
+from hitstream.scoreboard.groups import Groups
 
 
 def table_files(folder: str, names: str) -> list[str]:
@@ -25,6 +27,7 @@ def table_files(folder: str, names: str) -> list[str]:
 SUMMARY: Final = "summary.json"
 RANKS: Final = "ranks.csv.gz"
 EVENTS: Final = "events.parquet"
+GROUP: Final = "group"
 REPORT_FILES: Final = (
     "report.html",
     *(f"figures/{name}.svg" for name in ("hit-rate", "verdicts", "mcnemar", "mcnemar-pairs")),
@@ -45,6 +48,8 @@ def write_results(results: Results, folder: str | PathLike[str], overwrite: bool
             for number, part in enumerate(ranks.rename(no_formula).iter_slices(1 << 20)):
                 file.write(part.write_csv(include_header=number == 0).encode())
         events = results.events.lazy().cast({"user": pl.String, "item": pl.String})
+        if results.events["user"].has_nulls():  # the verdict still needs those events' groups
+            events = events.with_columns(pl.Series(GROUP, results.groups))
         pl.concat([ranks.lazy().select("seq"), events], how="horizontal").sink_parquet(scratch / EVENTS)
         (scratch / SUMMARY).write_text(
             as_json(results.summary() | {"log": results.source.description}), "utf-8"
@@ -80,32 +85,44 @@ def _results(folder: Path, summary: Mapping[str, Any]) -> Results:
     columns = {"seq": pl.Int64} | dict.fromkeys(summary["models"], pl.UInt8)
     with (folder / RANKS).open("rb") as ranks_file, (folder / EVENTS).open("rb") as events_file:
         ranks = pl.read_csv(ranks_file, has_header=False, skip_lines=1, schema=columns)
-        events = pl.read_parquet(events_file, columns=["time", "user", "item"])
+        events = pl.read_parquet(events_file)
     if not len(ranks) == len(events) == summary["events"]:
         raise ValueError(
             f"{RANKS} has {len(ranks):,} of {summary['events']:,} events, {EVENTS} {len(events):,}"
         )
+    groups = events[GROUP].cast(pl.UInt8).to_numpy() if GROUP in events else None
     same = ("first", "window", "seconds", "failed", "problems", "version", "command", "experiment")
     results = Results(
         models={
-            name: _model(model, ranks[name].fill_null(UNSCORED).to_numpy(), summary["first"])
+            name: _model(model, ranks[name].fill_null(UNSCORED).to_numpy(), groups, summary["first"])
             for name, model in summary["models"].items()
         },
-        events=events.cast({"user": coded_type(), "item": coded_type()}),
-        protocol=Protocol(**summary["protocol"]),
+        events=events.select("time", "user", "item").cast({"user": coded_type(), "item": coded_type()}),
+        protocol=Protocol.stored(summary["protocol"]),
         source=Source(summary["reading"], summary["fingerprint"], summary["leak_kappas"], summary["log"]),
         **{key: summary[key] for key in same},
     )
-    for name, model in results.summary()["models"].items():
+    again = results.summary()
+    for name, model in again["models"].items():
         if any(model[figure] != summary["models"][name][figure] for figure in ("scored", "hits")):
             raise ValueError(f"the ranks of {name!r} in {RANKS} are not those that {SUMMARY} was made from")
+    if [pair["winner"] for pair in again["pairs"]] != [pair["winner"] for pair in summary["pairs"]]:
+        problem = (
+            f"The verdicts were worked out again from the ranks and the users. Some differ from those that "
+            f"hitstream {results.version} wrote to {SUMMARY}, under its own rule."
+        )
+        return replace(results, problems=[*results.problems, problem])
     return results
 
 
-def _model(stored: Mapping[str, Any], ranks: Ranks, first: int) -> ModelResult:
+def _model(stored: Mapping[str, Any], ranks: Ranks, groups: Groups | None, first: int) -> ModelResult:
     same = ("kind", "settings", "spec", "rank_seconds", "learn_seconds", "counts", "first")
+    rows = slice(stored["first"] - first, stored["first"] - first + stored["events"])
     return ModelResult(
-        ranks[stored["first"] - first :][: stored["events"]],
-        protocol=stored["protocol"] and Protocol(**stored["protocol"]),
+        ranks[rows],
+        groups=None if groups is None else groups[rows],
+        revision=stored.get("revision"),  # 0.1.0 stored none
+        revisions=[(event, revision) for event, revision in stored.get("revisions", ())],
+        protocol=stored["protocol"] and Protocol.stored(stored["protocol"]),
         **{key: stored[key] for key in same},
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import starmap
 from typing import Any, Final, Self
 
@@ -12,15 +13,19 @@ from hitstream import __version__
 from hitstream.evaluation.leaks import leak_warning
 from hitstream.evaluation.source import LogSource, Source
 from hitstream.events import UNSCORED, Ranks
+from hitstream.identity import Revision
 from hitstream.logs.log import Log
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
-from hitstream.scoreboard.groups import Groups
+from hitstream.scoreboard.groups import NO_GROUP, Groups, user_groups
 from hitstream.scoreboard.statistics import quality, rank_counts
+from hitstream.scoreboard.wording import revision_changes
 
 FORMAT: Final = 1
 """Of summaries and result folders. Raise it only for a change that earlier releases would misread."""
+MANY_TIES: Final = 0.05
+"""From this share of events with the time of the one before, the summary says how they were treated."""
 LEFT_OUT: Final = {
     "filtered": "Events filtered out by their type",
     "unlisted": "Events not scored because they had no served list",
@@ -41,7 +46,7 @@ class ModelResult:
     first: int = 0
     protocol: Protocol | None = None
     """Where it is not that of the other models."""
-    revision: int | str | None = None
+    revision: Revision = None
     """Of the model's code at event `first`. None where 0.1.0 made the results."""
     revisions: Sequence[tuple[int, int | str]] = ()
     """Each later revision, after the number of the event from which it applied."""
@@ -83,7 +88,7 @@ class Results:
         board = Scoreboard(self.protocol.cutoffs, self.window)
         for name, model in self.models.items():
             board.join(name, kind=model.kind, start=model.first, protocol=model.protocol or self.protocol)
-            board.add(name, model.first, model.ranks, model.groups)
+            board.add(name, model.first, model.ranks, self.groups[self._rows(model)])
         figures = board.summary()
         for name, model in self.models.items():
             figures["models"][name] |= {
@@ -93,6 +98,8 @@ class Results:
                 "kind": model.kind,
                 "settings": dict(model.settings),
                 "spec": model.spec,
+                "revision": model.revision,
+                "revisions": [list(change) for change in model.revisions],
                 "counts": dict(model.counts),
                 "protocol": model.protocol and model.protocol.as_dict(),
             }
@@ -106,6 +113,7 @@ class Results:
             "leaks": list(self.source.leaks),
             "leak_kappas": dict(self.source.leaks),
             "problems": list(self.problems),
+            "notes": self.notes(),
             "protocol": self.protocol.as_dict(),
             "window": self.window,
             "experiment": self.experiment,
@@ -123,7 +131,37 @@ class Results:
             if len(counts) == len(self.models) and len(set(counts.values())) == 1:
                 counts = {"every model": max(counts.values())}
             found += [f"{what}, for {name}: {count:,}." for name, count in counts.items()]
-        return [*found, *self.problems]
+        return [*found, *self.notes(), *self.problems]
+
+    def notes(self) -> list[str]:
+        """How events of equal time were treated, if they are many, and where a model's revision changed."""
+        share = int((self.events["time"].diff() == 0).sum()) / max(len(self.events), 1)
+        found = []
+        if share >= MANY_TIES:
+            protocols = {name: model.protocol or self.protocol for name, model in self.models.items()}
+            treatments = {name: ties_treatment(protocol) for name, protocol in protocols.items()}
+            for treatment in dict.fromkeys(treatments.values()):
+                names = [name for name in treatments if treatments[name] == treatment]
+                whom = f"For {', '.join(names)}: " * (len(names) < len(treatments))
+                found.append(f"{whom}{share:.0%} of events have the time of the one before. {treatment}")
+        for name, model in self.models.items():
+            found += revision_changes(name, model.revision, model.revisions)
+        return found
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The group of each event's user: from its id, or else from the results of any model."""
+        users = self.events["user"]
+        distinct = users.unique().drop_nulls()
+        codes = distinct.to_physical().to_numpy()
+        unknown = int(codes.max(initial=0)) + 1
+        by_code = np.full(unknown + 1, NO_GROUP, np.uint8)
+        by_code[codes] = user_groups(distinct.cast(pl.String).to_list())
+        groups: Groups = by_code[users.to_physical().fill_null(unknown).to_numpy()]
+        for model in self.models.values():
+            if model.groups is not None:
+                groups[self._rows(model)] = np.minimum(groups[self._rows(model)], model.groups)
+        return groups
 
     def failure(self) -> str:
         """Which models failed, and why."""
@@ -159,5 +197,22 @@ class Results:
             np.pad(model.ranks, (before, after), constant_values=UNSCORED) if before or after else model.ranks
         )
 
+    def _rows(self, model: ModelResult) -> slice:
+        return slice(model.first - self.first, model.first - self.first + len(model.ranks))
+
     def __repr__(self) -> str:
         return f"<Results of {len(self.events):,} events. {self.summary()['conclusion']}>"
+
+
+def ties_treatment(protocol: Protocol) -> str:
+    """What became of events that share a time, and the other choice."""
+    if protocol.learn_delay:
+        return (
+            "They were tested together, as --learn-delay holds them back; "
+            "--ties in-order without a delay learns each before the next."
+        )
+    if protocol.ties == "together":
+        return (
+            "They were tested together, before any was learned; --ties in-order learns each before the next."
+        )
+    return "Each was learned before the next, so a basket can predict itself; --ties together prevents that."

@@ -112,15 +112,16 @@ class Scoreboard:
     def restore(
         cls, meta: Mapping[str, Any], arrays: Arrays, folder: Path, window: int | None = None
     ) -> Self:
-        """Under another `window` than the snapshot's, the figures are worked out again from the ranks."""
+        """Figures are worked out again from the ranks under another `window`, or if the snapshot lacks a part."""
         board = cls(window=meta["window"] if window is None else window, folder=folder)
         for model in meta["models"]:
             terms = {key: model[key] for key in ("kind", "start", "shards")}
-            board.join(model["name"], protocol=Protocol(**model["protocol"]), **terms)
+            board.join(model["name"], protocol=Protocol.stored(model["protocol"]), **terms)
             board.track(model["name"]).restore(model)
-        if board.window == meta["window"]:
-            for key, tally in board._tallies():
-                tally.restore({part: arrays[f"{key}.{part}"] for part in tally.state()})
+        for key, tally in board._tallies():
+            names = {part: f"{key}.{part}" for part in tally.state()}
+            if board.window == meta["window"] and all(name in arrays for name in names.values()):
+                tally.restore({part: arrays[name] for part, name in names.items()})
         return board
 
     def detach(self) -> None:

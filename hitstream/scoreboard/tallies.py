@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hitstream.events import UNSCORED
 from hitstream.ids import Arrays
-from hitstream.scoreboard.statistics import CRITICAL, differences, mcnemar, quality, rank_counts
+from hitstream.scoreboard.statistics import CRITICAL, both_scored, differences, mcnemar, quality, rank_counts
 from hitstream.scoreboard.tracks import Track
 from hitstream.scoreboard.verdict import Evidence
 
@@ -58,15 +58,27 @@ class PairTally:
     def advance(self) -> None:
         a, b = self.tracks
         for events in _unread(self.position, a, b):
-            new = differences(a.read(events), b.read(events), self.cutoffs)
-            self.evidence.extend(new)
+            ranks = a.read(events), b.read(events)
+            new = differences(*ranks, self.cutoffs)
+            # An event has one user, so where either model's results name the group, that is it.
+            groups = np.minimum(a.read_groups(events), b.read_groups(events))
+            self.evidence.extend(new, groups[both_scored(*ranks)])
             self.recent = _last(self.window, self.recent, new)
             self.position = events.stop
 
     def figures(self, a: str, b: str, pairs: int) -> dict[str, Any]:
         """Those at the largest cutoff, and under `cutoffs` those at each."""
         wins, losses = (np.count_nonzero(self.recent == side, axis=1) for side in (1, -1))
-        columns = wins, losses, mcnemar(wins, losses), self.evidence.difference(), self.evidence.margin(pairs)
+        evidence = self.evidence
+        by_time, by_users = evidence.margins(pairs)
+        columns = (
+            wins,
+            losses,
+            mcnemar(wins, losses),
+            evidence.difference(),
+            np.maximum(by_time, by_users),
+            by_time,
+        )
         by_cutoff = {
             str(cutoff): {
                 "n10": n10,
@@ -74,30 +86,28 @@ class PairTally:
                 "mcnemar": statistic,
                 "significant": statistic > CRITICAL,
                 "leader": a if n10 > n01 else b if n01 > n10 else None,
-                "difference": difference if self.evidence.events else None,
+                "difference": difference if evidence.events else None,
                 "interval": [difference - margin, difference + margin] if margin < np.inf else None,
                 "winner": a if difference > margin else b if -difference > margin else None,
+                "rests_on_few_users": time_margin < abs(difference) <= margin,
             }
-            for cutoff, n10, n01, statistic, difference, margin in zip(
+            for cutoff, n10, n01, statistic, difference, margin, time_margin in zip(
                 self.cutoffs, *(column.tolist() for column in columns), strict=True
             )
         }
         depth = self.cutoffs[-1]
-        head = {"a": a, "b": b, "scored": self.evidence.events, "cutoff": depth}
+        head = {"a": a, "b": b, "scored": evidence.events, "cutoff": depth, "lacks": evidence.lacks()}
+        head |= {
+            key: getattr(evidence, key) for key in ("events_needed", "groups", "largest_group", "ungrouped")
+        }
         return head | by_cutoff[str(depth)] | {"cutoffs": by_cutoff}
 
     def state(self) -> Arrays:
-        return {
-            "position": np.array([self.position, self.evidence.events]),
-            "sums": self.evidence.sums,
-            "disagreements": self.evidence.disagreements,
-            "recent": self.recent,
-        }
+        return {"position": np.array([self.position]), "recent": self.recent, **vars(self.evidence)}
 
     def restore(self, state: Arrays) -> None:
-        self.position, events = state["position"].tolist()
-        self.evidence = Evidence(state["sums"], state["disagreements"], events)
-        self.recent = state["recent"]
+        self.position, self.recent = state["position"].item(), state["recent"]
+        self.evidence = Evidence(**{part: state[part] for part in vars(self.evidence)})
 
 
 def _unread(position: int, *tracks: Track) -> Iterator[range]:

@@ -1,28 +1,32 @@
-"""The verdict: a confidence sequence for the difference in hit rate, on sums over blocks of events.
+"""The verdict: a confidence sequence for the difference in hit rate, which allows for bursts and for heavy users.
 
-With k whole blocks of b events, n events in all, and α shared among the pairs:
+With n events, α shared among the pairs, and a variance per event σ² that was estimated from k parts:
 
-    σ² = max(variance of the block sums / b, (n10 + n01) / n)
-    ℓ  = ln((n + ρ) / (ρ·a²)),  a = α / (2·pairs),  ρ = 2000
+    ℓ = ln((n + ρ) / (ρ·a²)),  a = α / (2·pairs),  ρ = 2000
     margin = √(σ²·(n + ρ)·(k − 1)·(exp(ℓ / (k − 1)) − 1)) / n
 
-The interval is (n10 − n01) / n ± margin, and there is a winner when it leaves out zero. ℓ pays for looking
-at any time. The blocks pay for hits that come in bursts, and grow so that ever longer bursts fit into one.
+ℓ pays for looking at any time. The margin is worked out from blocks of time and from groups of users, and the
+wider one counts. The interval is (n10 − n01) / n ± margin, and there is a winner when it leaves out zero.
 """
 
 from dataclasses import dataclass
-from typing import Final, Self
+from typing import Final, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hitstream.scoreboard.groups import GROUPS, Groups
 from hitstream.scoreboard.statistics import ALPHA, Counts, Differences
 
-FIRST_BLOCK: Final = 1000
+FIRST_BLOCK: Final = 250
+LONG_BLOCK: Final = 1000
 MIN_BLOCKS: Final = 16
 MAX_BLOCKS: Final = 64
-MIN_EVENTS: Final = FIRST_BLOCK * MIN_BLOCKS
+MIN_GROUPS: Final = 16
+MIN_EFFECTIVE_GROUPS: Final = 8
 RHO: Final = 2000
+
+Floats = NDArray[np.float64]
 
 
 @dataclass
@@ -32,13 +36,43 @@ class Evidence:
     sums: Counts
     """For each row of the differences, the sum of each block. The last block in use may be partial."""
     disagreements: Counts
-    events: int = 0
+    group_sums: Counts
+    """For each row, the sum in each group of users, and last that of the events without a group."""
+    group_events: Counts
 
     @classmethod
     def empty(cls, rows: int) -> Self:
-        return cls(np.zeros((rows, MAX_BLOCKS), np.int64), np.zeros(rows, np.int64))
+        shapes = (rows, MAX_BLOCKS), (rows,), (rows, GROUPS + 1), (GROUPS + 1,)
+        return cls(*(np.zeros(shape, np.int64) for shape in shapes))
 
-    def extend(self, differences: Differences) -> None:
+    @property
+    def events(self) -> int:
+        return int(self.group_events.sum())
+
+    @property
+    def ungrouped(self) -> int:
+        return int(self.group_events[GROUPS])
+
+    @property
+    def groups(self) -> int:
+        """How many are in use."""
+        return int(np.count_nonzero(self.group_events[:GROUPS]))
+
+    @property
+    def largest_group(self) -> float:
+        """Its share of the events."""
+        return int(self.group_events[:GROUPS].max()) / max(self.events, 1)
+
+    @property
+    def by_time_alone(self) -> bool:
+        """Whether most events lack a group. Then the blocks are those of 0.1.0, whose results had none."""
+        return 2 * self.ungrouped > self.events
+
+    @property
+    def events_needed(self) -> int:
+        return MIN_BLOCKS * (LONG_BLOCK if self.by_time_alone else FIRST_BLOCK)
+
+    def extend(self, differences: Differences, groups: Groups) -> None:
         added = differences.shape[1]
         if not added:
             return
@@ -50,25 +84,69 @@ class Evidence:
         block, filled = divmod(self.events, size)
         edges = np.arange(-filled, added, size).clip(0)
         self.sums[:, block : block + len(edges)] += np.add.reduceat(differences, edges, 1, np.int64)
-        self.disagreements += np.count_nonzero(differences, axis=1)
-        self.events += added
 
-    def difference(self) -> NDArray[np.float64]:
+        groups = np.minimum(groups, GROUPS)
+        self.group_events += np.bincount(groups, minlength=GROUPS + 1)
+        for row, difference in enumerate(differences):
+            places = np.flatnonzero(difference != 0)
+            self.disagreements[row] += len(places)
+            self.group_sums[row] += np.bincount(groups[places], difference[places], GROUPS + 1).astype(
+                np.int64
+            )
+
+    def difference(self) -> Floats:
         """The hit rate of `a` less that of `b`."""
         return np.asarray(self.sums.sum(axis=1) / max(self.events, 1))
 
-    def margin(self, pairs: int) -> NDArray[np.float64]:
-        """Half the width of the interval; infinite while there are too few blocks."""
-        n, size = self.events, _block_size(self.events)
-        k = n // size
-        if k < MIN_BLOCKS:
-            return np.full(len(self.sums), np.inf)
+    def lacks(self) -> Literal["events", "users"] | None:
+        """What there is too little of for an interval."""
+        if self.events < self.events_needed:
+            return "events"
+        few = self.groups < MIN_GROUPS and not self.by_time_alone
+        return "users" if few or _effective(_spread(self.group_events)) < MIN_EFFECTIVE_GROUPS else None
+
+    def margins(self, pairs: int) -> tuple[Floats, Floats]:
+        """Half the width of the interval, by time and by users; infinite while something `lacks`."""
+        if self.lacks():
+            return np.full(len(self.sums), np.inf), np.full(len(self.sums), np.inf)
+        return self._margin(*self._time_variance(), pairs), self._margin(*self._user_variance(), pairs)
+
+    def _time_variance(self) -> tuple[Floats, int]:
+        """Blocks pay for hits that come in bursts, and grow so that ever longer bursts fit into one."""
+        n, size, sums = self.events, _block_size(self.events), self.sums
+        if self.by_time_alone and size < LONG_BLOCK:
+            size, sums = LONG_BLOCK, sums.reshape(len(sums), -1, LONG_BLOCK // size).sum(axis=2)
+        blocks = n // size
         # Counting at least one disagreement changes no verdict, and keeps the interval from being a point.
         independent = np.maximum(self.disagreements, 1) / n
-        variance = np.maximum(self.sums[:, :k].var(axis=1, ddof=1) / size, independent)
+        from_bursts = np.maximum(sums[:, :blocks].var(axis=1, ddof=1) / size - independent, 0)
+        # A short block sees only part of a burst. Where it sees none, a large lead can be called early.
+        unseen = 0 if self.by_time_alone else LONG_BLOCK / size
+        return independent + (1 + unseen) * from_bursts, blocks
+
+    def _user_variance(self) -> tuple[Floats, float]:
+        """The jackknife: how far the difference moves when one group is left out."""
+        n, events, sums = self.events, _spread(self.group_events), _spread(self.group_sums)
+        used = np.count_nonzero(events)
+        moves = (sums - events * self.difference()[:, None]) / (n - events)
+        # A few heavy users who happen to agree look like little variance, so groups count as half a part each.
+        return n * np.square(moves).sum(axis=1) * (used - 1) / used, _effective(events) / 2
+
+    def _margin(self, variance: Floats, parts: float, pairs: int) -> Floats:
+        n = self.events
         looking = np.log((n + RHO) / (RHO * (ALPHA / (2 * pairs)) ** 2))
-        return np.asarray(np.sqrt(variance * (n + RHO) * (k - 1) * np.expm1(looking / (k - 1))) / n)
+        return np.asarray(np.sqrt(variance * (n + RHO) * (parts - 1) * np.expm1(looking / (parts - 1))) / n)
 
 
 def _block_size(events: int) -> int:
     return FIRST_BLOCK << (events // (FIRST_BLOCK * MAX_BLOCKS)).bit_length()
+
+
+def _spread(by_group: Counts) -> Floats:
+    """Events without a group count for all groups alike, so they add no variance and hide none."""
+    return by_group[..., :GROUPS] + by_group[..., GROUPS:] / GROUPS
+
+
+def _effective(events: Floats) -> float:
+    """The number of equal groups that would tell as much as these."""
+    return float(events.sum() ** 2 / np.square(events).sum())

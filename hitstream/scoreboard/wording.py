@@ -1,9 +1,10 @@
-"""The verdicts in plain words."""
+"""The verdicts, and what qualifies them, in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final
 
-from hitstream.scoreboard.verdict import MIN_EVENTS
+from hitstream.scoreboard.groups import GROUPS
+from hitstream.scoreboard.verdict import MIN_GROUPS
 
 Figures = Mapping[str, Any]
 CAVEATS: Final = {"start": "started at different events", "protocol": "ran under different protocols"}
@@ -17,6 +18,14 @@ def lead_first(pair: Figures) -> Figures:
     return {**pair, "a": pair["b"], "b": pair["a"], "difference": -pair["difference"], "interval": interval}
 
 
+def marks(pair: Figures) -> str:
+    """What a table adds to a verdict, so that it is not read without its caveats."""
+    found = [f"{term} differs" for term in pair["differs"]]
+    found += ["few users"] * (pair["lacks"] == "users" or pair["rests_on_few_users"])
+    found += ["users unknown"] * bool(pair["ungrouped"])
+    return "".join(f" ({mark})" for mark in found)
+
+
 def statement(pair: Figures) -> str:
     """Who of two is better, and by how much; or that it is too early to tell."""
     if not pair["scored"]:
@@ -24,11 +33,7 @@ def statement(pair: Figures) -> str:
     pair = lead_first(pair)
     ahead, behind = pair["a"], pair["b"]
     lead = f"{pair['difference'] * 100:.2f} points of HitRate@{pair['cutoff']}"
-    if pair["interval"]:
-        low, high = (bound * 100 for bound in pair["interval"])
-        basis = f"interval {low:.2f} to {high:.2f}, on {pair['scored']:,} events that both scored"
-    else:
-        basis = f"a verdict needs {MIN_EVENTS:,} events that both scored, and there are {pair['scored']:,}"
+    basis = _basis(pair)
     if pair["winner"]:
         # Logged events were shaped by what production showed, so they cannot say who would serve better.
         beats = "predicts logged events better than" if pair["logged"] else "beats"
@@ -36,9 +41,24 @@ def statement(pair: Figures) -> str:
     else:
         state = f"{ahead} is ahead by {lead}" if pair["difference"] else "they are level"
         text = f"It is too early to tell {ahead} from {behind}: {state} ({basis})."
+    if pair["rests_on_few_users"]:
+        text += " That lead rests on too few users."
     if pair["differs"]:
         text += f" The two {' and '.join(CAVEATS[term] for term in pair['differs'])}."
+    if ungrouped := pair["ungrouped"]:
+        which = "These events" if ungrouped == pair["scored"] else f"{ungrouped:,} of these events"
+        text += f" {which} came without groups of users, so one heavy user among them could decide a verdict."
     return text
+
+
+def revision_changes(
+    name: str, revision: int | str | None, revisions: Sequence[tuple[int, int | str]]
+) -> Iterator[str]:
+    """Where a model went on under changed code. `revision` is the one that it began with."""
+    for event, later in revisions:
+        earlier = "that of hitstream 0.1.0" if revision is None else revision
+        yield f"{name} changed its revision from {earlier} to {later} at event {event:,}; its figures cover both."
+        revision = later
 
 
 def conclusion(models: Mapping[str, Figures], pairs: Sequence[Figures]) -> str:
@@ -74,6 +94,20 @@ def _headline(best: str, own: Sequence[Figures]) -> list[str]:
         beats = "predicts logged events better than" if logged else "beats"
         return [f"There is no overall winner yet; {best} {beats} {', '.join(beaten)}."]
     return ["There is no overall winner yet."] if own[1:] else []
+
+
+def _basis(pair: Figures) -> str:
+    scored = pair["scored"]
+    if pair["lacks"] == "events":
+        return f"a verdict needs {pair['events_needed']:,} events that both scored, and there are {scored:,}"
+    if pair["lacks"] == "users":
+        if pair["groups"] < MIN_GROUPS:
+            return (
+                f"a verdict needs users in {MIN_GROUPS} of {GROUPS} groups, and these are in {pair['groups']}"
+            )
+        return f"a verdict needs more users: one of {GROUPS} groups has {pair['largest_group']:.0%} of the events"
+    low, high = (bound * 100 for bound in pair["interval"])
+    return f"interval {low:.2f} to {high:.2f}, on {scored:,} events that both scored"
 
 
 def _alone(name: str, model: Figures) -> str:

@@ -6,8 +6,9 @@ from typing import Any, Final
 
 from hitstream.evaluation.folders import as_json, table_files
 from hitstream.evaluation.leaks import LEAKING_KAPPA, leak_warning
-from hitstream.evaluation.results import Results
+from hitstream.evaluation.results import Results, ties_treatment
 from hitstream.evaluation.staging import staged
+from hitstream.protocol import Protocol
 from hitstream.study.origin import title_of
 from hitstream.study.page import Page, Section
 from hitstream.study.tables import COUNT, POINTS, RATE, Heading, Table
@@ -28,7 +29,7 @@ def audit_page(audit: Figures) -> Page:
         _baselines(audit, measure),
         _leaks(audit["context"], measure),
         _noise({name: model["noise"] for name, model in audit["models"].items()}, measure),
-        _order(audit["order"], measure),
+        _order(audit["order"], Protocol.stored(audit["protocol"]), measure),
         _seeds(audit["models"], measure),
     ]
     text = f"The events have the fingerprint {audit['fingerprint']}."
@@ -91,10 +92,13 @@ def _findings(audit: Figures) -> Iterator[str]:
             for name, model in order["models"].items()
             if model["matters"]
         )
-        yield (
-            f"The order among equal times matters: shuffling it takes {changes}. "
-            "If that order is not known in real use, evaluate with --learn-delay 1s."
+        peeks = audit["protocol"]["ties"] == "in-order" and not audit["protocol"]["learn_delay"]
+        advice = (
+            "If that order is not known in real use, evaluate with --ties together."
+            if peeks
+            else "No event was tested on others of its time, but the models learn them in the log's order."
         )
+        yield f"The order among equal times matters: shuffling it takes {changes}. {advice}"
     else:
         yield (
             "The order among equal times does not matter."
@@ -178,7 +182,7 @@ def _baselines(audit: Figures, measure: str) -> Section:
     return Section("Against the baselines", text, [Table("baselines", [*columns, Heading("Verdict")], rows)])
 
 
-def _order(order: Figures, measure: str) -> Section:
+def _order(order: Figures, protocol: Protocol, measure: str) -> Section:
     columns = [MODEL, Heading(measure, RATE), Heading("Shuffled", RATE), Heading("Change, points", POINTS)]
     rows = [
         [name, got["original"], got["shuffled"], got["change"] * 100, _yes(got["matters"])]
@@ -186,7 +190,7 @@ def _order(order: Figures, measure: str) -> Section:
     ]
     text = (
         f"{order['equal_time_share']:.1%} of events have the time of the one before, like the lines of an invoice. "
-        "Here their order is shuffled."
+        f"{ties_treatment(protocol)} Here their order is shuffled."
     )
     return Section("Order among equal times", text, [Table("order", [*columns, Heading("Matters")], rows)])
 

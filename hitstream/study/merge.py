@@ -1,6 +1,5 @@
 """Several results of the same events as one comparison, with each model's runs under other seeds."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import polars as pl
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.source import Source
+from hitstream.identity import Identity
 
 
 class Merged(NamedTuple):
@@ -20,24 +20,46 @@ class Merged(NamedTuple):
     """For models that ran more than once, all their different runs."""
 
 
+class _Family(NamedTuple):
+    """One model's runs under any seeds."""
+
+    name: str
+    source: Results
+    runs: list[ModelResult]
+
+    def includes(self, results: Results, model: ModelResult) -> bool:
+        first = self.runs[0]
+        ours, theirs = _unseeded(self.source, first), _unseeded(results, model)
+        # A model may go on from an earlier revision, but only one that could do so both ways is the same.
+        if ours.conflict(theirs) or theirs.conflict(ours):
+            return False
+        # Where 0.1.0 stored no revision, other ranks from the same seed are the only sign of other code.
+        if None in (first.revision, model.revision) and any(
+            run.settings == model.settings and not np.array_equal(run.ranks, model.ranks) for run in self.runs
+        ):
+            return False
+        return _circumstances(self.source, first) == _circumstances(results, model)
+
+
 def merge(sources: Mapping[str, Results]) -> Merged:
     """`sources` are named as messages should name them."""
     (first_label, first), *_ = sources.items()
     models: dict[str, ModelResult] = {}
-    families: dict[str, tuple[str, list[ModelResult]]] = {}
+    families: list[_Family] = []
     for label, results in sources.items():
         _check_same(first_label, first, label, results)
-        earlier = set(families)
         for name, model in results.models.items():
-            family = _family(results, model)
-            if family not in earlier:
+            family = next((family for family in families if family.includes(results, model)), None)
+            if family is None or family.source is results:
                 name = f"{name} ({label})" if name in models else name
                 models[name] = model
-            _, runs = families.setdefault(family, (name, []))
-            if not any(
-                run.settings == model.settings and np.array_equal(run.ranks, model.ranks) for run in runs
+            if family is None:
+                families.append(_Family(name, results, [model]))
+            elif not any(
+                run.settings == model.settings and np.array_equal(run.ranks, model.ranks)
+                for run in family.runs
             ):
-                runs.append(model)
+                family.runs.append(model)
     every = sources.values()
     leaks = {column: kappa for results in every for column, kappa in results.source.leaks.items()}
     merged = replace(
@@ -48,21 +70,23 @@ def merge(sources: Mapping[str, Results]) -> Merged:
         problems=list(dict.fromkeys(problem for results in every for problem in results.problems)),
         command="\n".join(results.command for results in every if results.command),
     )
-    return Merged(merged, {name: runs for name, runs in families.values() if len(runs) > 1})
+    return Merged(merged, {name: runs for name, _, runs in families if len(runs) > 1})
 
 
-def _family(results: Results, model: ModelResult) -> str:
-    """All that decides a model's ranks but its seed. The fingerprint tells which other columns it was given."""
+def _unseeded(results: Results, model: ModelResult) -> Identity:
     settings = {name: value for name, value in model.settings.items() if name != "seed"}
-    terms = [
+    return Identity(model.kind, settings, model.revision, model.protocol or results.protocol)
+
+
+def _circumstances(results: Results, model: ModelResult) -> tuple[object, ...]:
+    """What else decides a model's ranks: the columns it was given, which settings it had, and its events."""
+    return (
         results.source.fingerprint,
-        model.kind,
-        settings,
+        model.settings.keys() - {"seed"},
         model.first,
         len(model.ranks),
-        model.protocol,
-    ]
-    return json.dumps(terms, sort_keys=True, default=repr)
+        list(model.revisions),
+    )
 
 
 def _check_same(first_label: str, first: Results, label: str, other: Results) -> None:

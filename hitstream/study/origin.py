@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any, Final
 
-from hitstream.evaluation.results import Results
+from hitstream.evaluation.results import ModelResult, Results
 from hitstream.study.page import Section
 from hitstream.study.tables import COUNT, RATE, Heading, Table
 
@@ -35,7 +35,10 @@ def log_section(results: Results) -> Section | None:
 
 
 def rerun_section(results: Results) -> Section:
-    models = [[name, model.spec, _listed(model.settings)] for name, model in results.models.items()]
+    models = [
+        [name, model.spec, _listed(model.settings), _revisions(model)]
+        for name, model in results.models.items()
+    ]
     reading = results.source.reading
     settings = {
         "hitstream": results.version,
@@ -47,13 +50,22 @@ def rerun_section(results: Results) -> Section:
         "Window": results.window,
     }
     tables = [
-        Table("models", [Heading("Model"), Heading("SPEC"), Heading("All settings")], models),
+        Table(
+            "models",
+            [Heading("Model"), Heading("SPEC"), Heading("All settings"), Heading("Revision")],
+            models,
+        ),
         Table(
             "settings", [Heading("Setting"), Heading("Value")], [row for row in settings.items() if row[1]]
         ),
     ]
-    text = "The same events, settings and seeds give the same rank for every event on one machine."
+    text = "The same events, settings, seeds and revisions give the same rank for every event on one machine."
     return Section("Run it again", text, tables, command=results.command)
+
+
+def _revisions(model: ModelResult) -> str:
+    first = "not recorded" if model.revision is None else str(model.revision)
+    return ", ".join([first, *(f"{later} from event {event:,}" for event, later in model.revisions)])
 
 
 def _listed(settings: Mapping[str, Any]) -> str:

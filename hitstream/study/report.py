@@ -13,7 +13,7 @@ from hitstream.evaluation.staging import staged
 from hitstream.events import UNSCORED
 from hitstream.scoreboard.statistics import ALPHA, CRITICAL
 from hitstream.scoreboard.timelines import mcnemar_timeline, moving_hit_rate
-from hitstream.scoreboard.wording import lead_first
+from hitstream.scoreboard.wording import lead_first, marks
 from hitstream.study import figures, users
 from hitstream.study.findings import experiment_sections
 from hitstream.study.merge import merge
@@ -143,14 +143,14 @@ class _Report:
                 pair["scored"],
                 pair["difference"] * 100,
                 *([bound * 100 for bound in pair["interval"]] if pair["interval"] else [None, None]),
-                (pair["winner"] or "too early to tell")
-                + "".join(f" ({term} differs)" for term in pair["differs"]),
+                (pair["winner"] or "too early to tell") + marks(pair),
             ]
             for names, pair in self.pairs.items()
         ]
         text = (
             f"The difference in {self.measure} over the whole stream, with a {1 - ALPHA:.0%} interval that allows "
-            "for all pairs, for looking at any time, and for hits that come in bursts. It speaks of this stream."
+            "for all pairs, for looking at any time, for hits that come in bursts, and for heavy users. "
+            "It speaks of this stream."
         )
         drawing = figures.verdict_figure({pair: self.pairs[pair] for pair in self.chief_pairs})
         return Section("Verdicts", text, [Table("verdicts", columns, rows)], [drawing])

@@ -16,7 +16,7 @@ from hitstream.study.audit import Auditor
 from hitstream.study.tune import tune
 from hitstream.study.variants import with_only
 
-PROTOCOL: Final = Protocol(score="known-context")
+PROTOCOL: Final = Protocol(score="known-context", ties="in-order")
 
 
 def reproduce(log: Log, column: str | None, workers: Workers, window: int) -> Results:

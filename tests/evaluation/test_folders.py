@@ -8,7 +8,7 @@ import pytest
 from hitstream import HitstreamError, Protocol, read_results, write_results
 from hitstream.evaluation.staging import staged
 from hitstream.study.report import write_report
-from tests.study.support import planted
+from tests.study.support import planted, revised
 from tests.support import ROOT
 
 
@@ -42,6 +42,25 @@ def test_results_come_back_the_same_with_odd_names_a_late_start_and_another_prot
     write_results(results, tmp_path / "[x]*")
     assert read_results(tmp_path / "[x]*").summary() == results.summary()
     assert gzip.decompress((tmp_path / "[x]*/ranks.csv.gz").read_bytes()).startswith(b"seq,'=1+1,")
+
+
+def test_revisions_and_the_groups_of_deleted_events_come_back(tmp_path):
+    whole = revised(planted({"a": 0.3, "b": 0.2}, 6000), revision=None, revisions=[(10, 2), (20, 3)])
+    events = whole.events.with_columns(pl.when(pl.int_range(pl.len()) >= 5000).then("user").name.keep())
+    assert replace(whole, events=events).summary()["pairs"][0]["ungrouped"] > 4900
+    write_results(revised(replace(whole, events=events), groups=whole.groups), tmp_path)
+    summary = read_results(tmp_path).summary()
+    assert summary == whole.summary()
+    assert summary["models"]["a"]["revisions"] == [[10, 2], [20, 3]]
+    assert "a changed its revision from 2 to 3 at event 20; its figures cover both." in summary["notes"]
+
+
+def test_a_stored_verdict_that_no_longer_holds_is_pointed_out(folder):
+    stored = json.loads((folder / "summary.json").read_text())
+    assert not read_results(folder).problems
+    stored["pairs"][0]["winner"] = "other"
+    (folder / "summary.json").write_text(json.dumps(stored))
+    assert "Some differ from those that hitstream" in read_results(folder).problems[0]
 
 
 def test_other_results_are_refused_before_the_work_and_left_untouched(folder, command):
@@ -115,5 +134,6 @@ def test_a_folder_of_format_1_opens_and_gives_a_report(tmp_path):
     assert results.frame()["hit_rate@20"].to_list() == [
         m["hit_rate"]["20"] for m in stored["models"].values()
     ]
+    assert (results.protocol.ties, results.summary()["pairs"][0]["ungrouped"]) == ("in-order", 0)
     write_report({"stored": results}, tmp_path)
     assert "Leak: the context column" in (tmp_path / "report.html").read_text()

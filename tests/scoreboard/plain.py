@@ -1,5 +1,6 @@
 """The statistics in plain Python, written from their definitions and sharing no code with the scoreboard."""
 
+from collections import defaultdict
 from math import exp, log, log2, sqrt
 from statistics import variance
 
@@ -37,15 +38,52 @@ def sliding(differences, window):
     return n10, n01, test.statistic, test.pvalue < 0.01
 
 
-def interval(differences, pairs):
-    n, size = len(differences), 1000
+def random_groups(events, seed=0):
+    """Unequal ones, as real users give."""
+    return (64 * np.random.default_rng(seed).random(events) ** 1.3).astype(np.uint8)
+
+
+def paired_groups(a, b, groups):
+    return [
+        group
+        for x, y, group in zip(a.tolist(), b.tolist(), groups.tolist(), strict=False)
+        if 255 not in (x, y)
+    ]
+
+
+def margin(sigma2, n, k, pairs):
+    ell = log((n + 2000) / (2000 * (0.01 / (2 * pairs)) ** 2))
+    return sqrt(sigma2 * (n + 2000) * (k - 1) * (exp(ell / (k - 1)) - 1)) / n
+
+
+def margin_by_time(differences, pairs, size, unseen):
+    n = len(differences)
     while n // size >= 64:
         size *= 2
     k = n // size
-    if k < 16:
-        return None
     sums = [sum(differences[block * size : (block + 1) * size]) for block in range(k)]
-    sigma2 = max(variance(sums) / size, sum(map(abs, differences)) / n)
-    ell = log((n + 2000) / (2000 * (0.01 / (2 * pairs)) ** 2))
-    bound = sqrt(sigma2 * (n + 2000) * (k - 1) * (exp(ell / (k - 1)) - 1))
-    return [(sum(differences) - bound) / n, (sum(differences) + bound) / n]
+    independent = sum(map(abs, differences)) / n
+    return margin(
+        independent + (1 + unseen / size) * max(variance(sums) / size - independent, 0), n, k, pairs
+    )
+
+
+def margin_by_users(differences, groups, pairs):
+    n, total, own = len(differences), sum(differences), defaultdict(list)
+    for difference, group in zip(differences, groups, strict=True):
+        own[group].append(difference)
+    left_out = [(total - sum(part)) / (n - len(part)) for part in own.values()]
+    sigma2 = n * (len(own) - 1) / len(own) * sum((mean - total / n) ** 2 for mean in left_out)
+    return margin(sigma2, n, n**2 / sum(len(part) ** 2 for part in own.values()) / 2, pairs)
+
+
+def interval(differences, pairs, groups=None):
+    """Without groups, that of 0.1.0."""
+    if groups is None:
+        bound = margin_by_time(differences, pairs, 1000, 0)
+    else:
+        bound = max(
+            margin_by_time(differences, pairs, 250, 1000), margin_by_users(differences, groups, pairs)
+        )
+    mean = sum(differences) / len(differences)
+    return [mean - bound, mean + bound]

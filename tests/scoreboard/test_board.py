@@ -10,21 +10,23 @@ from pytest import approx
 from hitstream.errors import HitstreamError
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.board import Scoreboard
+from hitstream.scoreboard.groups import NO_GROUP
 from hitstream.scoreboard.timelines import mcnemar_timeline, moving_hit_rate
 from hitstream.scoreboard.tracks import Gap
 from tests.scoreboard import plain
-from tests.scoreboard.plain import random_ranks
+from tests.scoreboard.plain import random_groups, random_ranks
 
 RANKS = {
     name: random_ranks(170_000, rate, seed)
     for seed, (name, rate) in enumerate([("c", 0.2), ("a", 0.23), ("b", 0.2)])
 }
+GROUPS = random_groups(170_000)
 
 
 def whole(ranks, **options):
     board = Scoreboard(**options)
     for name, own in ranks.items():
-        board.add(name, 0, own)
+        board.add(name, 0, own, GROUPS[: len(own)])
     return board.summary()
 
 
@@ -45,7 +47,8 @@ def test_figures_equal_their_definitions(cutoff):
         assert (at["n10"], at["n01"], approx(at["mcnemar"]), at["significant"]) == plain.sliding(
             differences, 5000
         )
-        assert at["interval"] == approx(plain.interval(differences, pairs=3))
+        groups = plain.paired_groups(RANKS[pair["a"]], RANKS[pair["b"]], GROUPS)
+        assert at["interval"] == approx(plain.interval(differences, 3, groups))
         assert pair["scored"] == len(differences)
 
 
@@ -68,7 +71,8 @@ def test_no_figure_depends_on_batches_order_shards_repeats_or_looks(random, shar
         name, shard = part = random.choice(list(done))
         own, back = RANKS[name][shard::shards], min(done[part], random.choice([0, 0, 900]))
         start, stop = done[part] - back, done[part] + random.choice([1, 999, 1000, 20_000, 70_000])
-        assert board.add(name, shard + start * shards, own[start:stop]) == back
+        groups = GROUPS[shard::shards][start:stop]
+        assert board.add(name, shard + start * shards, own[start:stop], groups) == back
         done[part] = stop
         if stop >= len(own):
             del done[part]
@@ -142,18 +146,59 @@ def test_ranks_that_wait_go_to_disk_at_a_byte_each(tmp_path):
 def test_a_snapshot_goes_on_to_the_same_figures_whatever_came_after_it(tmp_path, window):
     board = Scoreboard(folder=tmp_path)
     for (name, ranks), count in zip(RANKS.items(), (90_000, 500, 170_000), strict=True):
-        board.add(name, 0, ranks[:count])
+        board.add(name, 0, ranks[:count], GROUPS[:count])
     board.summary()
     meta, arrays = board.snapshot()
-    board.add("a", 500, RANKS["c"])
+    board.add("a", 500, RANKS["c"], GROUPS[::-1])
     board.snapshot()
 
     board = Scoreboard.restore(json.loads(json.dumps(meta)), arrays, tmp_path, window)
     for name, ranks in RANKS.items():
-        board.add(name, 0, ranks)
+        board.add(name, 0, ranks, GROUPS)
     assert board.summary() == whole(RANKS, window=window)
     board.snapshot()
     np.testing.assert_array_equal(board.ranks("a")[1], RANKS["a"])
+    np.testing.assert_array_equal(board.groups("a"), GROUPS)
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_groups_that_begin_midway_or_pause_are_unknown_elsewhere(tmp_path, shards):
+    board, expected = Scoreboard(folder=tmp_path), np.full(1200, NO_GROUP)
+    board.join("a", shards=shards)
+    for start, stop, known in [(0, 300, False), (150, 600, True), (600, 900, False), (900, 1200, True)]:
+        for first in range(start, start + shards):
+            events = slice(first, stop, shards)
+            board.add("a", first, RANKS["a"][events], GROUPS[events] if known else None)
+        board = Scoreboard.restore(*board.snapshot(), tmp_path)
+    expected[300:600], expected[900:] = GROUPS[300:600], GROUPS[900:1200]
+    board.detach()
+    np.testing.assert_array_equal(board.groups("a"), expected)
+
+
+def test_one_models_groups_serve_its_pairs():
+    board = Scoreboard()
+    for name, ranks in RANKS.items():
+        board.add(name, 0, ranks, GROUPS if name == "b" else None)
+    with_b, without_b, _ = board.summary()["pairs"]
+    assert with_b == WHOLE["pairs"][0]
+    assert without_b["ungrouped"] == without_b["scored"]
+
+
+def test_a_snapshot_from_before_groups_goes_on_from_its_ranks(tmp_path):
+    board, never_stopped = Scoreboard(folder=tmp_path), Scoreboard()
+    for name, ranks in RANKS.items():
+        for each in (board, never_stopped):
+            each.add(name, 0, ranks[:20_000])
+    meta, arrays = board.snapshot()
+    for model in meta["models"]:
+        del model["group_tapes"]
+    board = Scoreboard.restore(
+        meta, {key: part for key, part in arrays.items() if "group" not in key}, tmp_path
+    )
+    for name, ranks in RANKS.items():
+        for each in (board, never_stopped):
+            each.add(name, 20_000, ranks[20_000:], GROUPS[20_000:])
+    assert board.summary() == never_stopped.summary()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: data[::-1]])

@@ -8,13 +8,15 @@ from hitstream.cli.tables import final_table, live_table, progress_line
 from hitstream.scoreboard.board import Scoreboard
 
 
-def summary_of(events=20_000, logged=None, late=None, **percents):
-    """Each model hits on the first so many of every hundred events."""
+def summary_of(events=20_000, logged=None, late=None, users=64, **percents):
+    """Each model hits on the first so many of every hundred events, which are one user's."""
     board = Scoreboard()
     for name, percent in percents.items():
         start = 1000 * (name == late)
         board.join(name, kind="logged" if name == logged else name, start=start)
-        board.add(name, start, (np.arange(start, events) % 100 < percent).astype(np.uint8))
+        seq = np.arange(start, events)
+        groups = (seq // 100 % users).astype(np.uint8) if users else None
+        board.add(name, start, (seq % 100 < percent).astype(np.uint8), groups)
     return board.summary()
 
 
@@ -32,7 +34,7 @@ def shown(renderable, width=80):
         (summary_of(a=10), r"a has a HitRate@20 of 10\.00% on 20,000 scored events\. There is no pair.*"),
         (
             summary_of(a=10, b=15),
-            r"b wins\. b beats a by 5\.00 points of HitRate@20 \(interval 4\.28 to 5\.72.*",
+            r"b wins\. b beats a by 5\.00 points of HitRate@20 \(interval 4\.35 to 5\.65.*",
         ),
         (
             summary_of(a=10, b=30, c=20),
@@ -44,7 +46,19 @@ def shown(renderable, width=80):
         ),
         (
             summary_of(500, a=10, b=90),
-            r"It is too early to tell b from a: .* needs 16,000 .* there are 500\)\.",
+            r"It is too early to tell b from a: .* needs 4,000 .* there are 500\)\.",
+        ),
+        (
+            summary_of(a=10, b=90, users=15),
+            r"It is too early.* needs users in 16 of 64 groups, and these are in 15\)\.",
+        ),
+        (
+            summary_of(a=10, b=15, users=None),
+            r"b wins\..*\(interval 4\.28 to 5\.72.* These events came without groups of users, so .*",
+        ),
+        (
+            summary_of(5000, a=10, b=90, users=None),
+            r"It is too early.* needs 16,000 .* without groups of users.*",
         ),
         (summary_of(a=10, b=30, late="b"), r"b wins\..* 19,000 .* started at different events\."),
     ],
@@ -64,7 +78,7 @@ def test_nobody_is_said_to_beat_production_whatever_it_is_called(others, percent
 def test_the_final_table_puts_the_verdict_beside_mcnemar_within_80_columns():
     text = shown(final_table(summary_of(**{"popular-in-context": 10, "raisgd": 15})))
     assert re.search(r"\nraisgd +20,000( +0\.1500){5} .*\npopular-in-context +20,000( +0\.1000){5}", text)
-    assert re.search(r"raisgd vs popular-in-context +\+5\.00 +\+4\.28 to \+5\.72 +better +250\.0\*", text)
+    assert re.search(r"raisgd vs popular-in-context +\+5\.00 +\+4\.35 to \+5\.65 +better +250\.0\*", text)
 
 
 def test_names_stay_text_and_a_stalled_model_is_plain_to_see():

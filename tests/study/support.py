@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -61,6 +62,12 @@ def planted(rates, events=3000, seed=0, settings=None, protocol=None):
         ranks = np.where(new_user, UNSCORED, ranks).astype(np.uint8)
         models[name] = ModelResult(ranks, name, settings or {}, name, 0.2, 0.1)
     return Results.of_log(log, protocol or Protocol(), models)
+
+
+def revised(results, **changes):
+    return replace(
+        results, models={name: replace(model, **changes) for name, model in results.models.items()}
+    )
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from hitstream.study.variants import with_noise, with_ties_shuffled
 from tests.study.support import LATEST, QUIET, Latest, small_file, small_frame
 
 
-def audit(log, *specs, seeds=3, **options):
+def audit(log, *specs, seeds=3, ties="together", **options):
     specs = [Spec.of(spec) if isinstance(spec, str) else spec for spec in specs]
-    return Auditor(read_log(log, LogOptions(**options)), Protocol(), QUIET).audit(specs, seeds)
+    return Auditor(read_log(log, LogOptions(**options)), Protocol(ties=ties), QUIET).audit(specs, seeds)
 
 
 def invoices(in_order):
@@ -51,7 +51,7 @@ def test_shuffling_moves_events_only_among_equal_times():
 
 @pytest.mark.parametrize("in_order", [True, False])
 def test_order_matters_only_where_it_carries_something(in_order):
-    order = audit(invoices(in_order), Spec.of(Next))["order"]
+    order = audit(invoices(in_order), Spec.of(Next), ties="in-order")["order"]
     assert order["matters"] == order["models"]["Next"]["matters"] == in_order
 
 
@@ -104,5 +104,5 @@ def test_an_item_attribute_of_a_real_log_is_flagged_as_context(data, name, colum
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "matters"), [("onlineretail", True), ("renttherunway", False)])
 def test_order_matters_within_invoices_and_not_within_days_of_reviews(data, name, matters):
-    found = audit(data / f"{name}.csv.gz", "raisgd", seeds=2)
+    found = audit(data / f"{name}.csv.gz", "raisgd", seeds=2, ties="in-order")
     assert (found["order"]["matters"], found["leaks"]) == (matters, [])

@@ -4,17 +4,18 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from playwright.sync_api import sync_playwright
 from scipy.stats import ttest_rel
 from statsmodels.stats.multitest import multipletests
 
-from hitstream import HitstreamError, Protocol, write_results
+from hitstream import HitstreamError, Protocol, evaluate, write_results
 from hitstream.events import UNSCORED
 from hitstream.study.merge import merge
 from hitstream.study.report import write_report
 from hitstream.study.tables import RATE, Heading, Table
-from tests.study.support import planted, small_file
+from tests.study.support import planted, revised, small_file, small_frame
 from tests.support import missing
 
 ODD_NAMES = [
@@ -149,6 +150,55 @@ def test_folders_merge_with_mean_and_spread_over_seeds(tmp_path, command):
     ):
         with pytest.raises(HitstreamError, match=message):
             command("report", *folders, *out)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "seed", "same"),
+    [
+        ("abc", "abc", 1, True),
+        ("abc", "def", 1, False),
+        ("abc", "def", 0, False),
+        (None, "abc", 1, False),
+        (1, 2, 1, False),
+        (2, 1, 1, False),
+        (None, 1, 1, True),
+        (None, 2, 1, False),
+        (None, None, 0, False),
+    ],
+)
+def test_two_revisions_are_two_models_and_never_two_seeds(one, other, seed, same):
+    x, y = planted({"m": 0.3}, settings={"seed": 0}), planted({"m": 0.3}, seed=1, settings={"seed": seed})
+    results, seeds = merge({"x": revised(x, revision=one), "y": revised(y, revision=other)})
+    assert (list(results.models), list(seeds)) == ((["m"], ["m"]) if same else (["m", "m (y)"], []))
+
+
+def test_the_report_says_where_a_revision_changed(tmp_path):
+    write_report({"": revised(planted({"m": 0.3}), revision=1, revisions=[(1200, 2)])}, tmp_path)
+    assert "m changed its revision from 1 to 2 at event 1,200" in (tmp_path / "report.html").read_text()
+    assert table(tmp_path, "models")[0]["Revision"] == "1, 2 from event 1,200"
+
+
+@pytest.mark.parametrize(
+    ("options", "other"),
+    [
+        ([], "--ties in-order"),
+        (["--ties", "in-order"], "--ties together"),
+        (["--learn-delay", "1m"], "without a delay"),
+    ],
+)
+def test_many_equal_times_get_one_line_that_names_the_other_choice(tmp_path, command, options, other):
+    small_frame().with_columns(timestamp=pl.int_range(3000) // 4 + 1_700_000_000).write_csv(
+        tmp_path / "log.csv"
+    )
+    arguments = ["evaluate", tmp_path / "log.csv", "-m", "popular", *options]
+    (note,) = command(*arguments, "--json")["notes"]
+    assert note.startswith("75% of events have the time of the one before") and other in note
+    assert note in " ".join(command(*arguments, "--out", tmp_path / "out").split())
+    assert note in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_log_without_times_gets_no_such_line():
+    assert evaluate(small_frame().select("user", "item"), ["popular"]).summary()["notes"] == []
 
 
 def test_only_the_same_events_under_the_same_protocol_merge():

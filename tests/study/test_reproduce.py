@@ -21,10 +21,13 @@ def test_the_experiment_tunes_shares_settings_and_reports(tmp_path, command):
         "ifm": ["context"],
         "ipitf": ["context"],
     }
+    assert summary["protocol"]["ties"] == "in-order"
     assert summary["leaks"] == ["item_category"]
 
     ipitf, options = summary["models"]["ipitf"], LogOptions(context=["item_category"])
-    again = evaluate(file, [ipitf["spec"]], protocol=Protocol(score="known-context"), options=options)
+    again = evaluate(
+        file, [ipitf["spec"]], protocol=Protocol(score="known-context", ties="in-order"), options=options
+    )
     assert again.summary()["models"]["ipitf"]["hits"] == ipitf["hits"]
     assert all((out / f"tables/{name}.csv").exists() for name in ("tuning", "noise", "leaks"))
 

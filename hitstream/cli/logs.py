@@ -69,7 +69,8 @@ def _columns(figures: dict[str, Any]) -> list[tuple[str, str]]:
         detail, _, name = column.partition(".")
         values = f" {name!r}, {figures['values'][column]:,} values" if name else ""
         rows.append((source, PARTS[detail] + values))
-    return rows + [(name, "not used") for name in figures["reading"]["unused_columns"]]
+    leaks, unused = figures["reading"]["left_out"], figures["reading"]["unused_columns"]
+    return rows + [(name, "left out as a leak" if name in leaks else "not used") for name in unused]
 
 
 def _figures(figures: dict[str, Any]) -> list[tuple[str, str]]:

@@ -1,65 +1,48 @@
-"""The leak check: a context column whose value is all but fixed by the item hands models part of the answer.
+"""The leaking columns that a log still has, since the user named them, and what results say of them."""
 
-Take the events whose item last occurred with another user. A is the share in which the column has the value
-it had then, C the share expected from that value's frequency so far, and κ = (A − C) / (1 − C).
-"""
+from collections.abc import Mapping
+from typing import Any
 
-from typing import Final
-
-import numpy as np
-import polars as pl
-
+from hitstream.logs.leaks import LEAKING_KAPPA as LEAKING_KAPPA
+from hitstream.logs.leaks import SEEN_WHILE_RANKING, evidence, kappa, leaking
 from hitstream.logs.log import Log
-
-LEAKING_KAPPA: Final = 0.8
-LEAST_EXPECTED_DISAGREEMENTS: Final = 50
-ENOUGH_EVENTS: Final = 100_000
-"""κ has long settled by then, and the check stays a small part of a large evaluation."""
 
 
 def find_leaks(log: Log) -> dict[str, float | None]:
-    """The context columns that give the item away, as the user's file calls them, each with its κ."""
+    """The context and user attributes that give the item away, as the user's file calls them, each with its κ."""
     attributes = {source_column(log, column) for column in log.columns("item_attributes")}
-    return {
-        name: kappa
-        for name, kappa in context_kappas(log).items()
+    columns = [column for detail in SEEN_WHILE_RANKING for column in log.columns(detail)]
+    found = leaking(log.frame, columns)
+    for column in log.columns("context"):
         # On a log too short to measure, a column that is also an item attribute leaks by definition.
-        if (name in attributes if kappa is None else kappa >= LEAKING_KAPPA)
-    }
+        if source_column(log, column) in attributes and kappa(log.frame, column) is None:
+            found[column] = None
+    return {source_column(log, column): found[column] for column in columns if column in found}
 
 
 def context_kappas(log: Log) -> dict[str, float | None]:
     """κ for each context column; None where there are too few events to tell."""
-    return {source_column(log, column): _kappa(log.frame, column) for column in log.columns("context")}
+    return {source_column(log, column): kappa(log.frame, column) for column in log.columns("context")}
 
 
 def source_column(log: Log, column: str) -> str:
     """What the user's file calls a column of the log's frame."""
-    return str(log.reading.get("columns", {}).get("details", {}).get(column, column.partition(".")[2]))
+    return str(_details(log.reading).get(column, column.partition(".")[2]))
 
 
-def leak_warning(column: str, kappa: float | None) -> str:
-    evidence = "" if kappa is None else f" (κ = {kappa:.2f})"
+def leak_warnings(leaks: Mapping[str, float | None], reading: Mapping[str, Any]) -> list[str]:
+    users = {name for column, name in _details(reading).items() if column.startswith("user_attributes.")}
+    return [
+        leak_warning(name, leaks[name], "user_attributes" if name in users else "context") for name in leaks
+    ]
+
+
+def leak_warning(column: str, kappa: float | None, detail: str = "context") -> str:
     return (
-        f"Leak: the context column {column!r} is all but fixed by the item{evidence}. Models that "
-        "read it are told part of the answer, which is fair only if it is known before the user chooses."
+        f"Leak: {evidence(detail, column, kappa)}. Models that read it are told part of the answer, "
+        "which is fair only if it is known before the user chooses."
     )
 
 
-def _kappa(frame: pl.DataFrame, column: str) -> float | None:
-    events = frame.lazy().select("user", "item", value=column).drop_nulls().head(ENOUGH_EVENTS).collect()
-    user, item, value = (events[name].to_physical().to_numpy().astype(np.int64) for name in events.columns)
-    count = len(events)
-    by_item = np.sort(item * count + np.arange(count)) % count
-    then, now = by_item[:-1], by_item[1:]
-    with_another_user = (item[then] == item[now]) & (user[then] != user[now])
-    then, now = then[with_another_user], now[with_another_user]
-
-    # Sorted by value and then by place, a value's frequency before any event is the distance of two searches.
-    by_value, asked = np.sort(value * count + np.arange(count)), np.sort(value[then] * count + now)
-    place = asked % count
-    chance = (np.searchsorted(by_value, asked) - np.searchsorted(by_value, asked - place)) / place
-    expected_disagreements = float((1 - chance).sum())
-    if expected_disagreements < LEAST_EXPECTED_DISAGREEMENTS:
-        return None
-    return 1 - int((value[then] != value[now]).sum()) / expected_disagreements
+def _details(reading: Mapping[str, Any]) -> dict[str, str]:
+    return dict(reading.get("columns", {}).get("details", {}))

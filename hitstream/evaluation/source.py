@@ -15,7 +15,7 @@ class Source:
     reading: Mapping[str, Any]
     fingerprint: str
     leaks: Mapping[str, float | None]
-    """The context columns that give the item away, each with its κ."""
+    """The context columns and user attributes that give the item away, each with its κ."""
     description: Mapping[str, Any]
 
 

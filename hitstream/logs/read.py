@@ -15,6 +15,7 @@ from hitstream.logs.columns import Columns, choose_columns
 from hitstream.logs.companions import Attributes, read_notices
 from hitstream.logs.filters import filtered
 from hitstream.logs.frames import is_frame
+from hitstream.logs.leaks import SEEN_WHILE_RANKING, evidence, leaking
 from hitstream.logs.log import Log
 from hitstream.logs.names import usual
 from hitstream.logs.options import LogOptions
@@ -85,18 +86,37 @@ def _read(table: Table, options: LogOptions, given: Sequence[tuple[int, Notice]]
     frame = frame.with_columns(
         **{p: calendar(n, frame["time"]).cast(coded_type()) for p, n in derived.items()}
     )
+    left_out = {}
+    for column, kappa in leaking(frame, _unasked(table, columns, options)).items():
+        detail, name = column.partition(".")[0], columns.details.pop(column)
+        left_out[name] = kappa
+        remarks.append(
+            f"Left out as a leak: {evidence(detail, name, kappa)}, so it would tell models part of the answer. "
+            f"If it is known before the user chooses, name it with --{_option(detail).replace('_', '-')}."
+        )
     reading = {
         "source": table.name,
         "format": table.format,
         "options": options.given(),
         "columns": asdict(columns),
         "unused_columns": [name for name in table.columns if name not in columns.used()],
+        "left_out": left_out,
         "skipped_rows": rows.skipped.total(),
         "filtered_rows": dict(removed),
         "remarks": remarks,
     }
     frame = frame.select("time", "user", "item", *columns.details).rechunk()
     return Log(frame, reading, tuple(sorted(notices, key=lambda placed: placed[0])))
+
+
+def _unasked(table: Table, columns: Columns, options: LogOptions) -> list[str]:
+    """The columns that could leak, and were found by their prefix. What an `Event` carries was asked for."""
+    details = [d for d in SEEN_WHILE_RANKING if table.format != "events" and not getattr(options, _option(d))]
+    return [column for column in columns.details if column.partition(".")[0] in details]
+
+
+def _option(detail: str) -> str:
+    return detail.removesuffix("s")
 
 
 def _placed(notices: Sequence[tuple[int, Notice]], rows: pl.Series) -> list[tuple[int, Notice]]:

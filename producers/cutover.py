@@ -5,36 +5,75 @@ still on their way. So a live event from the cut-over time on is left out only i
 """
 
 import logging
+import time
 import zlib
 from collections import Counter
+from collections.abc import Generator
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from itertools import islice, pairwise
 from math import inf, nextafter
 from operator import attrgetter
+from statistics import median_low
 from typing import Any, Final
 
 import numpy as np
 
 from hitstream.errors import HitstreamError
+from hitstream.logs.clock import written
 from hitstream.producers.position import Seam, newest_first
 from hitstream.transport.ends import Tail, glance
 from hitstream.transport.records import EventRecord, decode
 from hitstream.transport.topics import Run
 
 MAX_OVERLAP: Final = 1_000_000
+LOOK_BACK: Final = 200
+MOST_DOUBTED: Final = 10
+LEAP_STEPS: Final = 10
+"""A leap is this many of history's usual steps from one time to the next, within the two bounds below."""
+SHORTEST_LEAP: Final = 60
+ALWAYS_A_LEAP: Final = 6 * 3600
 _twin_key: Final = attrgetter("time", "user", "item", "type")
 say = logging.getLogger(__name__)
 
 
 def new_seam(run: Run, history: Tail | None, since: float | None) -> Seam:
-    """Without `since`, live events take over at the time of history's last event."""
+    """Without `since`, live events take over where history ends."""
     if history is None or history.time is None:
         return Seam(since)
-    say.info(f"History ends at {_written(history.time)}, after {history.next_seq:,} events.")
-    if since is not None and since > history.time:
-        say.warning(f"Events between then and --from {_written(since)} will be in neither part.")
+    end = history_end(run, history)
+    say.info(
+        f"History ends at {written(history.time if end is None else end)}, after {history.next_seq:,} events."
+    )
+    if end != history.time:
+        say.info(
+            f"Its last times, up to {written(history.time)}, may be wrong, so they do not set the cut-over."
+        )
+    if since is not None and end is not None and since > end:
+        say.warning(f"Events between then and --from {written(since)} may be in neither part.")
     with closing(glance(run, run.events)) as receiver:
-        return Seam(history.time if since is None else since, history.time, receiver.span()[1])
+        return Seam(end if since is None else since, history.time, receiver.span()[1])
+
+
+def history_end(run: Run, history: Tail) -> float | None:
+    """The time of history's last event, passing over those in the future and a few that follow a leap.
+
+    A leap may be a real pause. Then the cut-over is merely early, and the twins of those few are left out.
+    """
+    now = time.time()
+    with closing(_backwards(run, history.stream)) as events:
+        times = list(islice((event.time for event in events if event.time <= now), LOOK_BACK))
+    steps = [later - earlier for later, earlier in pairwise(times)]
+    usual = median_low([step for step in steps if step > 0] or [0])
+    leap = min(max(LEAP_STEPS * usual, SHORTEST_LEAP), ALWAYS_A_LEAP)
+    doubted = max((count for count, step in enumerate(steps[:MOST_DOUBTED], 1) if step > leap), default=0)
+    return times[doubted] if times else None
+
+
+def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord, None, None]:
+    with closing(glance(run, run.events)) as receiver:
+        for record in map(decode, newest_first(receiver, before)):
+            if isinstance(record, EventRecord) and record.stream == stream:
+                yield record
 
 
 class CutOver:
@@ -71,20 +110,14 @@ class CutOver:
 
     def _overlap(self, run: Run, stream: str) -> Counter[Any]:
         overlap = Counter[Any]()
-        with closing(glance(run, run.events)) as receiver:
-            for record in map(decode, newest_first(receiver, self._seam.history_end)):
-                if not (isinstance(record, EventRecord) and record.stream == stream):
-                    continue
+        with closing(_backwards(run, stream, self._seam.history_end)) as events:
+            for record in events:
                 if record.time < self._since:
                     break
                 overlap[_twin_key(record)] += 1
                 if len(overlap) > MAX_OVERLAP:
                     raise HitstreamError(
-                        f"History has more than {MAX_OVERLAP:,} events from {_written(self._since)} on, "
+                        f"History has more than {MAX_OVERLAP:,} events from {written(self._since)} on, "
                         "which is too many to match with live ones. Give a later --from."
                     )
         return overlap
-
-
-def _written(time: float) -> str:
-    return (datetime.fromtimestamp(0, UTC) + timedelta(seconds=time)).isoformat()

@@ -13,6 +13,7 @@ import polars as pl
 from hitstream.errors import HitstreamError
 from hitstream.events import MAX_CELL_VALUES, MAX_ID_BYTES, MAX_RECORD_BYTES
 from hitstream.logs.cells import list_of, text_of, user_id
+from hitstream.logs.clock import FUTURE_SECONDS
 from hitstream.logs.columns import Columns, choose_columns
 from hitstream.logs.names import matches
 from hitstream.logs.options import LogOptions
@@ -23,8 +24,6 @@ Row = EventRecord | str
 """An event that has no stream or number yet, or the reason why a record is none."""
 Read = Callable[[Sequence[Any]], Sequence[Any]]
 
-FUTURE_SECONDS: Final = 86_400
-"""More than any time zone. One event far ahead would move the stream's clock for good."""
 NOT_FIELDS: Final = {"none", *CALENDAR}
 """What an option may name although no record has it."""
 LONGEST_PATH: Final = 256

@@ -10,6 +10,7 @@ from typing import Final, Literal
 import msgspec
 import numpy as np
 from msgspec import Struct, field
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hitstream.transport.ends import glance
@@ -18,6 +19,10 @@ from hitstream.transport.records import MALFORMED
 from hitstream.transport.topics import Run
 
 KEY: Final = b"position"
+WITNESSES: Final = 8
+"""So many events in a row must have reached a time before the clock does."""
+NEAR_SECONDS: Final = 3600
+"""A time that is further ahead of the next event's may be wrong, and does not by itself make that one late."""
 
 
 class Counts(Struct):
@@ -57,17 +62,25 @@ class Position(Struct):
     options: str
     seam: Seam
     clock: float | None
-    """The latest time in the stream."""
+    """The latest time that `WITNESSES` events in a row have reached."""
     timed: bool = False
     offsets: dict[int, int] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
+    recent: list[float] = field(default_factory=list)
+    """The times of the last `WITNESSES` events."""
 
     def count(self, times: NDArray[np.float64]) -> None:
         """Events with these times have been relayed."""
-        clock = np.maximum.accumulate(times).clip(-np.inf if self.clock is None else self.clock)
+        start = -np.inf if self.clock is None else self.clock
+        every = np.concatenate([[start] * (WITNESSES - len(self.recent)), self.recent, times])
+        before = sliding_window_view(every[:-1], WITNESSES)
+        clock = np.maximum.accumulate(before.min(axis=1)).clip(start)
+        ahead = before - times[:, None]
+        late = (times < clock) | ((ahead > 0) & (ahead <= NEAR_SECONDS)).any(axis=1)
         self.counts.relayed += len(times)
-        self.counts.late += int((times < clock).sum())
-        self.clock = float(clock[-1])
+        self.counts.late += int(late.sum())
+        self.clock = float(clock[-1]) if np.isfinite(clock[-1]) else None
+        self.recent = every[-min(len(self.recent) + len(times), WITNESSES) :].tolist()
 
 
 def read_position(run: Run, topic: str) -> Position | None:

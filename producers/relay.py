@@ -9,7 +9,7 @@ from typing import Final
 from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, MAX_ID_BYTES, MAX_RECORD_BYTES
 from hitstream.logs.options import LogOptions
-from hitstream.producers.cutover import CutOver, new_seam
+from hitstream.producers.cutover import CutOver, history_end, new_seam
 from hitstream.producers.fields import Fields
 from hitstream.producers.position import KEY, Counts, Position, read_position
 from hitstream.producers.source import Source, SourceReader, Unreadable
@@ -98,14 +98,24 @@ class Relay:
                 f"{self.positions} does not say where the {writer.next_seq:,} events of {self.run.events} end "
                 "in the source, so the relay could repeat or skip some. Start a new --run."
             )
-        if saved is None:
+        if saved is None or self._cut_over_too_late(saved, tail):
             say.info(f"Starting from the oldest records of {self.source.topic}.")
             seam = new_seam(self.run, tail, self.since)
             source = self.source.identity()
-            return Position(1, writer.stream, writer.next_seq, source, self._asked(), seam, seam.history_time)
+            clock = history_end(self.run, tail) if tail else None
+            return Position(1, writer.stream, writer.next_seq, source, self._asked(), seam, clock)
         self._check_same(saved)
         say.info(f"Resuming: {saved.counts}.")
+        if saved.clock is not None and saved.clock > time.time():  # 0.1.0 let one wrong time set it
+            saved.clock = None
         return saved
+
+    def _cut_over_too_late(self, saved: Position, tail: Tail | None) -> bool:
+        """Whether a wrong time in history, which 0.1.0 believed, has made it leave out every live event so far."""
+        if saved.counts.relayed or self.since is not None or tail is None or saved.seam.since is None:
+            return False
+        end = history_end(self.run, tail)
+        return end is not None and end < saved.seam.since
 
     def _asked(self) -> str:
         return encode({**self.options.given(), "from": self.since}).decode()

@@ -1,27 +1,28 @@
 """From a log to a run's events topic."""
 
 import logging
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block
+from hitstream.logs.clock import is_timed
+from hitstream.logs.log import Log
 from hitstream.producers.pacing import Pace, paced
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import Tail, read_tail
 from hitstream.transport.topics import Run
 from hitstream.transport.writer import Aborted, EventWriter
 
-if TYPE_CHECKING:
-    from hitstream.logs.log import Log
-
 BLOCK_EVENTS: Final = 8192
 FLAT_OUT: Final = Pace()
 say = logging.getLogger(__name__)
 
 
-def replay(log: "Log", run: Run, pace: Pace = FLAT_OUT, leave_open: bool = False) -> int:
+def replay(log: Log, run: Run, pace: Pace = FLAT_OUT, leave_open: bool = False) -> int:
     """Write what the topic lacks of the log, then a marker. Returns how many events it lacked."""
     lacking = check_replay(log, run, pace, leave_open)
+    if pace.speed and not is_timed(log):
+        say.warning(f"The log has no times, so --speed {pace.speed:g} means as many events a second.")
     while lacking is not None:
         try:
             with EventWriter(run, log.fingerprint) as writer:
@@ -35,7 +36,7 @@ def replay(log: "Log", run: Run, pace: Pace = FLAT_OUT, leave_open: bool = False
     return lacking or 0
 
 
-def check_replay(log: "Log", run: Run, pace: Pace, leave_open: bool = False) -> int | None:
+def check_replay(log: Log, run: Run, pace: Pace, leave_open: bool = False) -> int | None:
     """Refuse a replay that cannot be, without fencing a writer that is rightly at work.
 
     Returns how many events the topic lacks, or None if it does not even lack the marker.
@@ -48,7 +49,7 @@ def check_replay(log: "Log", run: Run, pace: Pace, leave_open: bool = False) -> 
     return None if _is_complete(tail, log, run, leave_open) else len(log) - (tail.next_seq if tail else 0)
 
 
-def _is_complete(tail: Tail | None, log: "Log", run: Run, leave_open: bool) -> bool:
+def _is_complete(tail: Tail | None, log: Log, run: Run, leave_open: bool) -> bool:
     if tail is None:
         return False
     if not tail.is_of(log.fingerprint):
@@ -66,7 +67,7 @@ def _is_complete(tail: Tail | None, log: "Log", run: Run, leave_open: bool) -> b
     return tail.state != "replaying"
 
 
-def _write_rest(writer: EventWriter, log: "Log", run: Run, pace: Pace, leave_open: bool) -> None:
+def _write_rest(writer: EventWriter, log: Log, run: Run, pace: Pace, leave_open: bool) -> None:
     if writer.next_seq:
         say.info(f"Resuming at event {writer.next_seq:,} of {len(log):,}.")
     # Notices have no number, and live events are in no log, so a repeat among those would not be harmless.

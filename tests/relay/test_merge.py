@@ -1,6 +1,7 @@
 from math import nan
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,3 +50,37 @@ def test_neither_a_fast_clock_nor_an_unreadable_record_holds_up_a_partition():
     add(merge, 1, [20], sent=20)
     assert merge.release([1], 0)[:4] == [10, 11, 20, 9999]
     assert merge.first_held() == {0: 5}
+
+
+@pytest.mark.parametrize("wrong", [23 * 3600, -1_700_000_000])
+@pytest.mark.parametrize("place", range(6))
+@pytest.mark.parametrize("batch", [1, 2, 3, 7])
+def test_one_wrong_time_leaves_a_backlog_in_order_although_its_timestamp_agrees(wrong, place, batch):
+    unread = [list(range(0, 12, 2)), list(range(1, 13, 2))]
+    unread[0].insert(place + 1, wrong)
+    merge, released = Merge([0, 1], max_wait=1), []
+    add(merge, 1, unread[1], sent=10**9)
+    for start in range(0, 7, batch):
+        released += merge.release([0], 5)
+        add(merge, 0, unread[0][start : start + batch], sent=10**9)
+    released += merge.release([], 5)
+    released.remove(wrong)
+    assert released == list(range(12))
+
+
+def test_a_wrong_time_does_not_hold_its_partition_until_the_others_reach_it():
+    merge = Merge([0, 1], max_wait=1)
+    add(merge, 0, [10, 90_000, 12, 14], sent=10**9)
+    add(merge, 1, [11, 13], sent=10**9)
+    assert merge.release([1], 0) == [10, 11, 12, 13, 90_000]
+
+
+@given(st.lists(st.lists(st.integers(0, 10**5)).map(sorted), min_size=1, max_size=3), st.integers(1, 3))
+def test_real_pauses_do_not_disturb_the_order(unread, count):
+    expected = sorted(time for times in unread for time in times)
+    merge, released = Merge(range(len(unread)), max_wait=1), []
+    while behind := [partition for partition, times in enumerate(unread) if times]:
+        released += merge.release(behind, 5)
+        add(merge, behind[-1], unread[behind[-1]][:count], sent=10**9)
+        del unread[behind[-1]][:count]
+    assert released + merge.release([], 5) == expected

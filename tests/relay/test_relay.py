@@ -4,6 +4,7 @@ import subprocess
 import time
 from contextlib import closing
 
+import numpy as np
 import polars as pl
 import pytest
 from confluent_kafka import TopicPartition
@@ -12,10 +13,10 @@ from confluent_kafka.admin import NewPartitions
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
 from hitstream.logs.read import read_log
-from hitstream.producers import relay, source
+from hitstream.producers import cutover, relay, source
 from hitstream.producers.notices import notify
 from hitstream.producers.pacing import Pace
-from hitstream.producers.position import Counts, newest_first
+from hitstream.producers.position import Counts, Position, Seam, newest_first
 from hitstream.producers.replay import replay
 from hitstream.transport.embedded import embedded_broker
 from hitstream.transport.ends import glance, read_tail
@@ -131,6 +132,64 @@ def test_an_earlier_from_picks_up_what_the_export_missed(live):
     assert live.items() == items([*range(250), *range(251, 300), 250, *range(300, 310)])
     with pytest.raises(HitstreamError, match="Leave out --from"):
         live.relay(311, since=START)
+
+
+HOURS_23, IN_2050 = START + 23 * 3600, 2_524_608_000
+
+
+def history_with(live, wrong):
+    """As 0.1.0 would replay it: the reader now refuses some of these times."""
+    log = read_log(pl.DataFrame(list(map(click, range(20 + len(wrong))))))
+    times = pl.Series([*range(START, START + 20), *wrong], dtype=pl.Float64)
+    replay(log.with_frame(log.frame.with_columns(time=times)), live.run, leave_open=True)
+
+
+@pytest.mark.parametrize("wrong", [[HOURS_23], [IN_2050], [HOURS_23, HOURS_23 + 1, *[IN_2050] * 30]])
+def test_wrong_times_in_history_do_not_move_the_cut_over(live, wrong):
+    history_with(live, wrong)
+    live.send([*map(click, range(20)), *map(click, range(100, 130))])
+    assert live.relay(50) == Counts(relayed=30, before_cut_over=20)
+    assert live.items()[20 + len(wrong) :] == items(range(100, 130))
+
+
+def test_a_real_pause_at_the_end_of_history_repeats_nothing(live):
+    records = [*map(click, range(20)), click(20, ts=HOURS_23)]
+    history(live, records)
+    live.send([*records, click(21, ts=HOURS_23 + 1)])
+    assert live.relay(22) == Counts(relayed=1, before_cut_over=21)
+
+
+def test_a_relay_that_took_all_for_history_under_a_wrong_time_starts_over(live):
+    history_with(live, [IN_2050])
+    live.send(map(click, range(100, 103)))
+    with pytest.MonkeyPatch.context() as believing:  # as 0.1.0 did
+        for module in (relay, cutover):
+            believing.setattr(module, "history_end", lambda run, tail: tail.time)
+        assert live.relay(3) == Counts(before_cut_over=3)
+    with live.relaying():
+        until(lambda: live.counts() == Counts(relayed=3))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "counts"),
+    [(HOURS_23, Counts(60)), (0, Counts(60, late=1)), (IN_2050, Counts(59, unreadable=1))],
+)
+def test_one_live_event_with_a_wrong_time_harms_only_itself(live, wrong, counts):
+    records = [click(number, **{"ts": wrong} if number == 10 else {}) for number in range(60)]
+    live.send(records[:9])
+    live.relay(9)
+    live.send(records[9:30])
+    live.relay(30)
+    live.send(records[30:])
+    assert live.relay(60) == counts
+    assert [item for item in live.items() if item != "i10"] == items(n for n in range(60) if n != 10)
+
+
+def test_every_event_of_a_long_delayed_run_counts_as_late():
+    position = Position(1, "", 0, "", "", Seam(), None)
+    for times in (range(10_000, 10_020), range(50), [10_020]):
+        position.count(np.array(times, float))
+    assert position.counts == Counts(relayed=71, late=50)
 
 
 def test_a_topic_that_no_longer_reaches_back_to_the_cut_over_is_named(live, caplog):

@@ -1,7 +1,7 @@
 """The `evaluate` command."""
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Annotated
 
 import typer
@@ -9,6 +9,7 @@ import typer
 from hitstream.cli.log_options import LogPath, ReadOptions
 from hitstream.cli.output import OutputOptions
 from hitstream.cli.protocol_options import Models, ProtocolOptions
+from hitstream.errors import HitstreamError
 
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Models that run at once. Default: one for each core.")
@@ -25,12 +26,18 @@ def evaluate(
     reading: ReadOptions,
 ) -> None:
     """Compare models on a log without Kafka, as fast as the machine allows."""
-    from hitstream.evaluation.evaluate import compare
+    from hitstream.evaluation.evaluate import Interrupted, compare
     from hitstream.evaluation.workers import Workers
     from hitstream.models.specs import parse_specs
 
     output.check()
-    with redirect_stdout(sys.stderr):  # what an own model prints is no part of the summary
-        specs, events = parse_specs(models), reading.read(log)
-        results, _ = compare(events, specs, rules.protocol(len(events)), Workers(threads), output.window)
+    try:
+        with redirect_stdout(sys.stderr):  # what an own model prints is no part of the summary
+            specs, events = parse_specs(models), reading.read(log)
+            results, _ = compare(events, specs, rules.protocol(len(events)), Workers(threads), output.window)
+    except Interrupted as interrupt:
+        with suppress(HitstreamError):  # the status is that of Ctrl-C
+            output.finish(interrupt.results)
+        print(f"hitstream: {interrupt}", file=sys.stderr)
+        raise
     output.finish(results)

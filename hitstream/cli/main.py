@@ -1,7 +1,9 @@
 """The `hitstream` command."""
 
 import gc
+import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Annotated
 
@@ -22,6 +24,7 @@ from hitstream.errors import HitstreamError
 
 YOUNG_OBJECTS = 200_000
 """Imports and batches from Kafka make objects by the ten thousand. Collecting as often as usual is costly."""
+INTERRUPTED = 130
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Compare models": [demo, run, evaluate],
     "Study the results": [report, tune, audit, reproduce],
@@ -57,5 +60,11 @@ def main() -> None:
         app(prog_name="hitstream")
     except (HitstreamError, OSError) as error:
         sys.exit(f"hitstream: {error}")
+    except SystemExit as ending:
+        # Python's exit would wait for any thread pool in which a hung model is stuck.
+        if ending.code == INTERRUPTED and threading.active_count() > 1:
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        raise
     finally:
         gc.freeze()  # spares the interpreter's exit a walk through all of numba

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from hitstream.errors import HitstreamError, ModelError
 from hitstream.evaluation.results import ModelResult, Results
-from hitstream.evaluation.workers import Pass, Workers
+from hitstream.evaluation.workers import OnlyHungLeft, Pass, Workers
 from hitstream.logs.clock import check_times_differ, is_timed
 from hitstream.logs.log import Log
 from hitstream.logs.options import LogOptions
@@ -22,6 +22,14 @@ DEFAULT_PROTOCOL: Final = Protocol()
 
 class ModelsFailed(ModelError):
     """Some models failed. `results` has those that finished."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(results.failure())
+        self.results = results
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended the wait for models that hang. `results` has all the others."""
 
     def __init__(self, results: Results) -> None:
         super().__init__(results.failure())
@@ -64,15 +72,20 @@ def compare(
     check_log(log, protocol)
     prepare(specs, workers.say)  # the workers would too, but compiling is no part of the results' seconds
     started = perf_counter()
-    outcomes = dict(
-        zip((spec.name for spec in specs), workers.run([Pass(log, s, protocol) for s in specs]), strict=True)
-    )
-    models = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, ModelResult)}
-    errors = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, HitstreamError)}
-    failed = {name: str(error) for name, error in errors.items()}
-    seconds = perf_counter() - started
-    more = {"failed": failed, "problems": clock_problems(log, protocol), "window": window}
-    return Results.of_log(log, protocol, models, seconds=seconds, **more), list(errors.values())
+
+    def gathered(each: list[ModelResult | HitstreamError]) -> tuple[Results, list[HitstreamError]]:
+        outcomes = dict(zip((spec.name for spec in specs), each, strict=True))
+        models = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, ModelResult)}
+        errors = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, HitstreamError)}
+        failed = {name: str(error) for name, error in errors.items()}
+        more = {"failed": failed, "problems": clock_problems(log, protocol), "window": window}
+        results = Results.of_log(log, protocol, models, seconds=perf_counter() - started, **more)
+        return results, list(errors.values())
+
+    try:
+        return gathered(workers.run([Pass(log, spec, protocol) for spec in specs]))
+    except OnlyHungLeft as interrupt:
+        raise Interrupted(gathered(interrupt.outcomes)[0]) from None
 
 
 def check_log(log: Log, protocol: Protocol) -> None:

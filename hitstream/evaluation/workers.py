@@ -1,12 +1,12 @@
 """Passes of models over logs, on all cores. Compiled code releases the GIL, so threads are enough."""
 
 import os
+import signal
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from threading import Event, Lock
+from threading import Event, Lock, Thread, current_thread
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from hitstream.errors import HitstreamError, ModelError
 from hitstream.evaluation.progress import Show, bars, say
 from hitstream.evaluation.results import ModelResult
+from hitstream.evaluation.threads import Worker, wait_for
 from hitstream.events import Notice
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
@@ -24,15 +25,30 @@ BLOCK: Final = 32_768
 BLOCK_SECONDS: Final = 0.25
 """A quick model's blocks grow towards this, up to eightfold: each id costs a look-up a block, under the GIL."""
 OWN_BLOCK: Final = 512
-"""An own model may be a thousand times slower, and progress and Ctrl-C wait for the end of a block."""
+"""An own model may be a thousand times slower, and progress waits for the end of a block."""
 MODELS_PER_THREAD: Final = 4
 """How many are in memory at once."""
+TICK_SECONDS: Final = 0.2
+"""Between looks for models that hang."""
+GRACE_SECONDS: Final = 1.0
+"""How long Ctrl-C waits for the blocks that are under way."""
+
+# Importing polars makes waits deaf to Ctrl-C, such as one in an own model's file. This restores Python's way.
+if hasattr(signal, "siginterrupt"):
+    signal.siginterrupt(signal.SIGINT, True)
 
 
 class Pass(NamedTuple):
     log: Log
     spec: Spec
     protocol: Protocol
+
+
+class OnlyHungLeft(KeyboardInterrupt):
+    """Ctrl-C, when every pass had ended but those that hang. Their outcomes are errors."""
+
+    def __init__(self, outcomes: list[ModelResult | HitstreamError]) -> None:
+        self.outcomes = outcomes
 
 
 @dataclass(frozen=True)
@@ -54,18 +70,35 @@ class Workers:
         prepare([spec for _, spec, _ in passes], self.say)
         threads = min(self.threads or _cores(), len(passes)) or 1
         totals = [(spec.name, len(log)) for log, spec, _ in passes]
-        with bars(totals, self.progress) as show, ThreadPoolExecutor(threads) as pool:
+        with bars(totals, self.progress) as show:
             schedule = _Schedule(passes, threads * MODELS_PER_THREAD, show)
             try:
-                working = [pool.submit(schedule.work) for _ in range(threads)]
-                # With polars loaded, Ctrl-C does not interrupt a wait that has no time limit.
-                while wait(working, timeout=0.2).not_done:
-                    pass
-                for worker in working:
-                    worker.result()
+                for _ in range(threads):
+                    schedule.add_worker()
+                self._watch(schedule)
+            except KeyboardInterrupt:
+                hung = {number: ModelError(why) for number, why in schedule.hung().items()}
+                if hung and len(outcomes := hung | schedule.outcomes) == len(passes):
+                    raise OnlyHungLeft([outcomes[number] for number in range(len(passes))]) from None
+                raise
             finally:
                 schedule.stopped.set()
+                wait_for(schedule.workers, GRACE_SECONDS)
         return [schedule.outcomes[number] for number in range(len(passes))]
+
+    def _watch(self, schedule: "_Schedule") -> None:
+        """Until all have ended. A worker whose model hangs is replaced, so that the other models go on."""
+        replaced: set[int] = set()
+        while any(worker.is_alive() for worker in schedule.workers):
+            wait_for(schedule.workers, TICK_SECONDS)
+            for number, why in schedule.hung().items():
+                if number not in replaced:
+                    replaced.add(number)
+                    self.say(f"{why} The other models go on. Ctrl-C stops the wait.")
+                    schedule.add_worker(more_begun=1)
+        for worker in schedule.workers:
+            if worker.error:
+                raise worker.error
 
 
 class _Schedule:
@@ -77,12 +110,30 @@ class _Schedule:
     def __init__(self, passes: Sequence[Pass], most_begun: int, show: Show) -> None:
         self.outcomes: dict[int, ModelResult | HitstreamError] = {}
         self.stopped = Event()
+        self.workers: list[Worker] = []
         self._passes, self._most_begun, self._show = passes, most_begun, show
         self._waiting = deque(range(len(passes)))
         self._paused: list[tuple[float, int, Iterator[float]]] = []
         self._lock = Lock()
+        self._at_work: dict[Thread, int] = {}
 
-    def work(self) -> None:
+    def add_worker(self, more_begun: int = 0) -> None:
+        self._most_begun += more_begun
+        worker = Worker(self._work)
+        worker.start()
+        self.workers.append(worker)
+
+    def hung(self) -> dict[int, str]:
+        """The passes whose own model does not return, each with a sentence that says where."""
+        return {
+            number: f"Model {spec.name} has not returned from {place}."
+            for worker in self.workers
+            if (number := self._at_work.get(worker)) is not None
+            and (spec := self._passes[number].spec).own
+            and (place := worker.hung_in())
+        }
+
+    def _work(self) -> None:
         while not self.stopped.is_set():
             with self._lock:
                 begun = len(self._passes) - len(self._waiting) - len(self.outcomes)
@@ -93,6 +144,7 @@ class _Schedule:
                     _, number, blocks = heappop(self._paused)
                 else:
                     return
+            self._at_work[current_thread()] = number
             for seconds_left in blocks:
                 # An own model may hold something that is tied to its thread, such as a database connection.
                 if not self._passes[number].spec.own or self.stopped.is_set():

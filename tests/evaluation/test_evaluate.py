@@ -4,13 +4,25 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
+from itertools import starmap
 
 import numpy as np
 import pytest
 
-from hitstream import Event, HitstreamError, ModelsFailed, Notice, Protocol, Spec, evaluate, read_results
-from hitstream.evaluation import workers
+from hitstream import (
+    Event,
+    HitstreamError,
+    LogOptions,
+    ModelsFailed,
+    Notice,
+    Protocol,
+    Spec,
+    evaluate,
+    read_results,
+)
+from hitstream.evaluation import threads, workers
 from hitstream.logs.read import read_log
 from hitstream.prequential.engine import Prequential
 from tests.study.support import LATEST, Latest, small_file, small_frame
@@ -128,6 +140,103 @@ def test_the_table_shows_names_as_text_and_marks_a_leak(tmp_path, command):
 def test_a_wrong_option_is_refused_before_the_log_is_read(option):
     with pytest.raises(HitstreamError, match=next(iter(option))):
         evaluate("no such file", ["popular"], **option)
+
+
+@pytest.mark.parametrize("option", ["score_on", "learn_on"])
+def test_types_that_match_nothing_are_refused_with_those_that_there_are(option):
+    events = [Event("ann", "tea", type="view"), Event("ann", "jam", type="buy"), Event("bob", "jam")]
+    with pytest.raises(HitstreamError, match=r"purchase matches no .* buy, view"):
+        evaluate(events, ["popular"], protocol=Protocol(**{option: "purchase"}))
+    with pytest.raises(HitstreamError, match="--type"):
+        evaluate(small_frame(), ["popular"], protocol=Protocol(**{option: "purchase"}))
+
+
+def test_a_time_column_with_one_value_stops_unless_the_order_is_asked_for():
+    frame = small_frame()
+    constant = frame.with_columns(timestamp=1_700_000_000)
+    with pytest.raises(HitstreamError, match=r"same time, 2023-11-14.*--time none"):
+        evaluate(constant, ["popular"])
+    expected = evaluate(constant, ["popular"], protocol=Protocol(ties="in-order")).ranks()
+    assert evaluate(constant, ["popular"], options=LogOptions(time="none")).ranks().equals(expected)
+    assert evaluate(frame.drop("timestamp"), ["popular"]).ranks().equals(expected)
+    assert evaluate(starmap(Event, frame["user", "item"].rows()), ["popular"]).ranks().equals(expected)
+
+
+def test_the_summary_says_what_a_delay_means_without_times():
+    events, protocol = [Event("ann", "tea")] * 5, Protocol(learn_delay=2)
+    assert "--learn-delay means 2 events" in evaluate(events, ["popular"], protocol=protocol).warnings()[0]
+    assert evaluate(small_frame(), ["popular"], protocol=protocol).problems == []
+
+
+def test_hung_models_hold_up_no_other_and_ctrl_c_gives_the_others_results(monkeypatch):
+    monkeypatch.setattr(threads, "HUNG_SECONDS", 0.1)
+    monkeypatch.setattr(workers, "MODELS_PER_THREAD", 1)
+    monkeypatch.setattr(workers, "GRACE_SECONDS", 0)
+    released, wait_for = threading.Event(), workers.wait_for
+
+    class Hangs(Latest):
+        def learn(self, event):
+            released.wait(120)
+
+    def interrupt_once_popular_has_ended(threads, seconds):
+        wait_for(threads, seconds)
+        if seconds and not threads[-1].is_alive():
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(workers, "wait_for", interrupt_once_popular_has_ended)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        evaluate(small_frame(), [Spec.of(Hangs, "one"), Spec.of(Hangs, "other"), "popular"], threads=1)
+    released.set()
+    assert list(caught.value.results.models) == ["popular"]
+    assert "Model other has not returned from learn" in caught.value.results.failed["other"]
+
+
+def test_a_slow_model_is_not_taken_for_hung(monkeypatch, capsys):
+    monkeypatch.setattr(threads, "HUNG_SECONDS", 0.1)
+
+    class Slow(Latest):
+        def learn(self, event):
+            time.sleep(0.002)
+
+    evaluate(small_frame(400), [Slow])
+    assert "has not returned" not in capsys.readouterr().err
+
+
+HANGS = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+def hang():
+    print("hanging", flush=True)
+    {}
+
+class Hangs:
+    def learn(self, event): hang()
+    def recommend(self, query, n): return []
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "source",
+    [
+        HANGS.format("while True: pass"),
+        HANGS.format("ThreadPoolExecutor().submit(threading.Event().wait).result()"),
+        HANGS.format("threading.Event().wait()") + "hang()",
+    ],
+    ids=["in a loop", "in a pool", "as it is imported"],
+)
+def test_ctrl_c_ends_the_command_while_a_model_hangs(tmp_path, source):
+    (tmp_path / "hangs.py").write_text(source)
+    arguments = ["evaluate", small_file(tmp_path), "-m", "./hangs.py:Hangs", "-m", "popular"]
+    with subprocess.Popen([*HITSTREAM, *arguments], stderr=subprocess.PIPE, cwd=tmp_path) as process:
+        assert b"hanging\n" in process.stderr
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        process.kill()
+    assert process.returncode == 130
 
 
 def test_evaluate_loads_no_library_that_only_the_study_tools_need(tmp_path):

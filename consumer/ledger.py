@@ -19,6 +19,7 @@ from hitstream.ids import Arrays
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import GROUPS, NO_GROUP
 from hitstream.scoreboard.tracks import Gap
+from hitstream.scoreboard.wording import revision_changes
 from hitstream.transport.results import Author, Results, Status, read_results
 
 VERSION: Final = 2
@@ -65,9 +66,10 @@ class Ledger:
 
     def summary(self) -> dict[str, Any]:
         """The scoreboard's, with what the consumers said of themselves."""
-        summary = self.board.summary()
+        summary, notes = self.board.summary(), list[str]()
         for name, account in self.models.items():
             status, (revision, revisions) = account.furthest, account.revisions
+            notes += revision_changes(name, revision, revisions)
             summary["models"][name] |= {
                 "kind": status.type,
                 "settings": account.status.settings,
@@ -84,7 +86,7 @@ class Ledger:
                 "latency": account.last_latency,
             }
         own = {"stream": self.stream, "window": self.board.window, "rejected": dict(self.rejected)}
-        return own | summary | {"problems": self.problems()}
+        return own | summary | {"problems": self.problems(), "notes": notes}
 
     def result(self, name: str) -> ModelResult:
         account, (first, ranks) = self.models[name], self.board.ranks(name)

@@ -113,6 +113,6 @@ class Progress:
         if conflict:
             raise HitstreamError(
                 f"The checkpoint in {self._folder.path} is of another consumer: {conflict}. "
-                "It is left untouched. Give this consumer an empty --state folder, "
+                "It is left untouched. Start this one like that one, or give it an empty --state folder, "
                 "and a name=… of its own if it is to run beside the earlier one."
             )

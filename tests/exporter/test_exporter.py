@@ -29,11 +29,12 @@ from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
 from hitstream.transport.embedded import embedded_broker
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
-from tests.exporter.support import STREAM, publish, writer
+from tests.exporter.support import STREAM, groups_of, publish, writer
 from tests.scoreboard import plain
 from tests.stream.support import Processes, beside, put, run_on, until, where
 from tests.support import ROOT, hitstream, missing
 
+GROUPS = groups_of(0, 21_000)
 RANKS = {
     name: plain.random_ranks(21_000, rate, seed)
     for seed, (name, rate) in enumerate([("logged", 0.1), ('new "one"\\', 0.2), ("old", 0.1)])
@@ -125,7 +126,7 @@ def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, 
             parts = ("mcnemar_n10", "mcnemar_n01", "mcnemar", "mcnemar_significant", "mcnemar_leader")
             assert [found[part, *at] for part in parts] == approx([*map(float, expected), np.sign(n10 - n01)])
             assert [found[f"difference_{end}", *at] for end in ("low", "high")] == approx(
-                plain.interval(differences, 3)
+                plain.interval(differences, 3, plain.paired_groups(RANKS[a], RANKS[b], GROUPS))
             )
     assert (found["challenger_won", new, logged], found["repeated_total", old]) == (1, 6000)
     assert ("challenger_won", logged, new) not in found
@@ -243,7 +244,7 @@ def test_a_killed_exporter_comes_back_to_the_same_figures_after_kafka_deleted_th
     report = collect(run)
     np.testing.assert_array_equal([report.board.ranks(name)[1] for name in "ab"], [old, old[::-1]])
     assert report.summary()["pairs"][0]["interval"] == approx(
-        plain.interval(plain.paired(old, old[::-1], 20), 1)
+        plain.interval(plain.paired(old, old[::-1], 20), 1, plain.paired_groups(old, old[::-1], GROUPS))
     )
     hitstream("export", *where(run), "--listen", "127.0.0.1:0", "--until-ended", "a", "--until-ended", "b")
     assert not partitions_of(run.cluster, run.events)

@@ -112,6 +112,7 @@ def test_a_model_whose_shards_are_upgraded_in_turn_keeps_its_results_and_is_mark
     assert_ranks(ledger, "a", A)
     model, result = ledger.summary()["models"]["a"], ledger.result("a")
     assert (model["revision"], model["revisions"]) == (result.revision, result.revisions) == (1, [(200, 2)])
+    assert "event 200" in ledger.summary()["notes"][0]
     assert ledger.models["a"].ended and not ledger.problems()
 
 
@@ -221,6 +222,8 @@ def test_a_run_of_format_1_goes_on_under_a_later_revision_with_groups(tmp_path):
     result = ledger.result("a")
     assert (result.revision, result.revisions) == (1, [(3, 2)])
     assert result.groups.tolist() == [NO_GROUP] * 3 + [3, 4, 5]
+    ledger.board.join("c", protocol=Protocol(ties="in-order"))
+    assert [pair["differs"] for pair in ledger.board.summary()["pairs"]] == [[]] * 3
     ledger.take(publish(writer("a"), A, 6))
     assert "ties is 'in-order', not 'together'" in ledger.problems()[-1]
 

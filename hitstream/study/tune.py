@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Final, Literal
 
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.evaluate import compare
+from hitstream.evaluation.evaluate import check_log, compare
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.workers import Pass, Workers
 from hitstream.logs.log import Log
@@ -64,7 +64,13 @@ def tune(
 ) -> Tuning:
     """Search the settings that `spec` leaves open. `trials` and `seed` are those of the joint search."""
     space = open_space(spec)
+    check_log(log, protocol)
     head = log.head(max(1, int(len(log) * SHARE)))
+    if protocol.ties == "together" and len(head) > 2 and head.frame["time"].n_unique() == 1:
+        raise HitstreamError(
+            f"The first {len(head):,} events all have the same time, so no trial would learn before it is tested. "
+            "Give a longer log, or --ties in-order."
+        )
     book = _Book(head, spec, _within(head, protocol), workers)
     book.run([{}])
     batches = (

@@ -90,3 +90,11 @@ def test_the_printed_spec_gives_the_printed_hit_rate_on_the_rest(tmp_path, comma
 def test_settings_that_fail_later_in_the_log_fail_the_command(tmp_path, command):
     with pytest.raises(HitstreamError, match="fail later in the log"):
         command("tune", small_file(tmp_path, 1000), "-m", f"{LATEST},skip=0,fail_at=900")
+
+
+def test_a_first_quarter_of_one_time_and_a_type_that_matches_nothing_are_refused():
+    frame = small_frame().with_columns(timestamp=pl.int_range(3000) // 1000)
+    with pytest.raises(HitstreamError, match="first 750 events all have the same time"):
+        tuned(frame)
+    with pytest.raises(HitstreamError, match="--score-on needs event types"):
+        tuned(small_frame(), protocol=Protocol(score_on=("buy",)))

@@ -16,8 +16,8 @@ from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.groups import GROUPS
 from hitstream.scoreboard.statistics import ALPHA, CRITICAL, is_hit
 from hitstream.scoreboard.verdict import (
+    BURST_SCALE,
     FIRST_BLOCK,
-    LONG_BLOCK,
     MAX_BLOCKS,
     MIN_BLOCKS,
     MIN_EFFECTIVE_GROUPS,
@@ -73,7 +73,9 @@ def first_verdict(differences, groups, pairs):
         for end in range(stride, blocks * stride + 1, stride):
             squares += (totals[end] - totals[end - stride] - totals[blocks * stride] / blocks) ** 2
         from_bursts = max(squares / (blocks - 1) / size - disagreements / n, 0)
-        if not _clear(lead, n, disagreements / n + (1 + LONG_BLOCK / size) * from_bursts, blocks, pairs):
+        if not _clear(
+            lead, n, disagreements / n + (1 + (BURST_SCALE / size) ** 2) * from_bursts, blocks, pairs
+        ):
             continue
 
         for event in range(grouped, n):

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -127,4 +128,6 @@ def reproduce(
     from hitstream.study.reproduce import reproduce as experiment
 
     output.check()
+    if column and column.startswith("ctx_") and not reading.context:
+        reading = replace(reading, context=[column])  # named, so it is not left out if it leaks
     output.finish(experiment(reading.read(log), column, Workers(threads), output.window))

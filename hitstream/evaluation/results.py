@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import starmap
 from typing import Any, Final, Self
 
 import numpy as np
 import polars as pl
 
 from hitstream import __version__
-from hitstream.evaluation.leaks import leak_warning
+from hitstream.evaluation.leaks import leak_warnings
 from hitstream.evaluation.source import LogSource, Source
 from hitstream.events import UNSCORED, Ranks
 from hitstream.identity import Revision
@@ -125,7 +124,10 @@ class Results:
 
     def warnings(self) -> list[str]:
         """All that qualifies the figures, in words."""
-        found = [*starmap(leak_warning, self.source.leaks.items()), *self.source.reading.get("remarks", ())]
+        found = [
+            *leak_warnings(self.source.leaks, self.source.reading),
+            *self.source.reading.get("remarks", ()),
+        ]
         for key, what in LEFT_OUT.items():
             counts = {name: count for name, model in self.models.items() if (count := model.counts.get(key))}
             if len(counts) == len(self.models) and len(set(counts.values())) == 1:

@@ -20,6 +20,7 @@ from hitstream.scoreboard.statistics import ALPHA, Counts, Differences
 
 FIRST_BLOCK: Final = 250
 LONG_BLOCK: Final = 1000
+BURST_SCALE: Final = 500
 MIN_BLOCKS: Final = 16
 MAX_BLOCKS: Final = 64
 MIN_GROUPS: Final = 16
@@ -121,7 +122,7 @@ class Evidence:
         independent = np.maximum(self.disagreements, 1) / n
         from_bursts = np.maximum(sums[:, :blocks].var(axis=1, ddof=1) / size - independent, 0)
         # A short block sees only part of a burst. Where it sees none, a large lead can be called early.
-        unseen = 0 if self.by_time_alone else LONG_BLOCK / size
+        unseen = 0 if self.by_time_alone else (BURST_SCALE / size) ** 2
         return independent + (1 + unseen) * from_bursts, blocks
 
     def _user_variance(self) -> tuple[Floats, float]:

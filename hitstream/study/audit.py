@@ -59,7 +59,16 @@ class Auditor:
         return {
             **{
                 key: summary[key]
-                for key in ("format", "events", "protocol", "leaks", "fingerprint", "reading", "version")
+                for key in (
+                    "format",
+                    "events",
+                    "protocol",
+                    "leaks",
+                    "leak_kappas",
+                    "fingerprint",
+                    "reading",
+                    "version",
+                )
             },
             "cutoff": depth,
             "models": {

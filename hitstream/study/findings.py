@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from hitstream.evaluation.folders import as_json, table_files
-from hitstream.evaluation.leaks import LEAKING_KAPPA, leak_warning
+from hitstream.evaluation.leaks import LEAKING_KAPPA, leak_warnings
 from hitstream.evaluation.results import Results, ties_treatment
 from hitstream.evaluation.staging import staged
 from hitstream.protocol import Protocol
@@ -38,7 +38,7 @@ def audit_page(audit: Figures) -> Page:
     return Page(
         title_of("Audit of recommenders", audit["reading"]),
         list(_findings(audit)),
-        list(audit["failed"].values()),
+        [*audit["failed"].values(), *audit["reading"].get("remarks", ())],
         [*shown, again],
     )
 
@@ -74,12 +74,13 @@ def _findings(audit: Figures) -> Iterator[str]:
             if names := [name for name, verdict in verdicts.items() if verdict["beats"] is beats]:
                 parts.append(f"{label}: {', '.join(names)}.")
         yield " ".join(parts)
-    for name in audit["leaks"]:
-        column = audit["context"][name]
-        yield leak_warning(name, column["kappa"])
-        if None not in (column["alone"], column["without"]):
+    yield from leak_warnings(audit["leak_kappas"], audit["reading"])
+    for name, column in audit["context"].items():
+        if column["leaks"] and None not in (column["alone"], column["without"]):
             yield f"With {name!r} alone, mere counting goes from {column['without']:.4f} to {column['alone']:.4f}."
-    if audit["context"] and not audit["leaks"]:
+    if left_out := audit["reading"].get("left_out"):
+        yield f"Left out for giving the item away: {', '.join(map(repr, left_out))}."
+    elif audit["context"] and not audit["leaks"]:
         measured = any(column["kappa"] is not None for column in audit["context"].values())
         yield (
             "No context column gives the item away."

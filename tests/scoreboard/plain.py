@@ -64,7 +64,7 @@ def margin_by_time(differences, pairs, size, unseen):
     sums = [sum(differences[block * size : (block + 1) * size]) for block in range(k)]
     independent = sum(map(abs, differences)) / n
     return margin(
-        independent + (1 + unseen / size) * max(variance(sums) / size - independent, 0), n, k, pairs
+        independent + (1 + (unseen / size) ** 2) * max(variance(sums) / size - independent, 0), n, k, pairs
     )
 
 
@@ -82,8 +82,6 @@ def interval(differences, pairs, groups=None):
     if groups is None:
         bound = margin_by_time(differences, pairs, 1000, 0)
     else:
-        bound = max(
-            margin_by_time(differences, pairs, 250, 1000), margin_by_users(differences, groups, pairs)
-        )
+        bound = max(margin_by_time(differences, pairs, 250, 500), margin_by_users(differences, groups, pairs))
     mean = sum(differences) / len(differences)
     return [mean - bound, mean + bound]

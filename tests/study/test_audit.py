@@ -65,6 +65,21 @@ def test_a_leak_is_listed_with_what_counting_gets_from_it():
     assert found["best_baseline"] == "popular-in-context"
 
 
+@pytest.mark.parametrize(
+    ("options", "finding"),
+    [
+        ([], "Left out for giving the item away: 'user_last'."),
+        (["--user-attribute", "user_last"], "Leak: the user attribute 'user_last'"),
+    ],
+)
+def test_a_leaking_user_attribute_is_among_the_findings(tmp_path, command, options, finding):
+    small_frame().with_columns(user_last="item").write_csv(tmp_path / "log.csv")
+    findings = " ".join(
+        command("audit", tmp_path / "log.csv", "-m", "popular", *options, "--json")["findings"]
+    )
+    assert finding in findings and "No context column" not in findings
+
+
 def test_the_spread_is_that_of_the_seeds_run_one_by_one():
     found = audit(small_frame(), Spec.of("raisgd", seed=5), "popular")["models"]
     rates = evaluate(small_frame(), [f"raisgd,seed={seed}" for seed in (5, 6, 7)]).frame()["hit_rate@20"]

@@ -1,14 +1,16 @@
 """What the protocol's options cost, and what shards gain."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 import hitstream
-from benchmarks.harness import best_of, table, target
-from benchmarks.offline import loaded, timed
-from hitstream import Notice, Protocol, Spec
+from benchmarks.harness import REAL_LOGS, best_of, table, target
+from benchmarks.offline import LEARNERS, loaded, timed
+from hitstream import Event, Notice, Protocol, Spec
+from hitstream.events import Block
 from hitstream.prequential.engine import Prequential
 
 SHOP = Protocol(learn_on=("view", "buy"), score_on=("view", "buy"), learn_delay=600, forget_after=90 * 86400)
@@ -50,6 +52,41 @@ def shop_options(limit):
     print(f"isgd with --exclude-seen, over without: {excluding:.2f}")
 
 
+def ties(limit):
+    rows = []
+    for kind in LEARNERS:
+        shares = []
+        for log in (loaded(name, limit) for name in REAL_LOGS):
+            rates = [
+                [timed(log, kind, protocol=Protocol(ties=ties)).rate for ties in ("together", "in-order")]
+                for _ in range(1 if kind == "blend" else 3)
+            ]
+            together, in_order = np.max(rates, axis=0)
+            shares.append(together / in_order)
+        rows.append([f"`{kind}`", *shares])
+        target(f"{kind} with ties together, over in order: the worst log", min(shares), at_least=0.8)
+    table("Speed with ties together, over in order", ["", *REAL_LOGS], rows)
+
+
+def contexts(count=200_000):
+    """Five columns of twenty values, and one column whose every value is new."""
+    shapes = {
+        "combinations": lambda n: {f"column {c}": f"value {n // 20**c % 20}" for c in range(5)},
+        "new values": lambda n: {"page": f"/products/{n}"},
+    }
+    for name, context in shapes.items():
+        block = Block.of([Event(f"u{n % 1000}", f"i{n % 100}", n, context(n)) for n in range(count)])
+        engine = Prequential(Spec.of("popular"), Protocol(score="known-context"))
+        tracemalloc.start()
+        engine.process(block)
+        target(
+            f"bytes for each distinct context: {name}",
+            tracemalloc.get_traced_memory()[0] / count,
+            at_most=1000,
+        )
+        tracemalloc.stop()
+
+
 def shards(limit, count=4):
     log = loaded("music30", limit)
 
@@ -72,4 +109,6 @@ def shards(limit, count=4):
 
 def main(limit=None):
     shop_options(limit)
+    ties(limit)
+    contexts()
     shards(limit)

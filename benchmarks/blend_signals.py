@@ -1,6 +1,5 @@
 """The hit rates of docs/blend.md. They do not depend on the machine's load, so `make bench` leaves them out."""
 
-import polars as pl
 
 import hitstream
 from benchmarks.harness import REAL_LOGS, table
@@ -24,15 +23,6 @@ def main():
         columns.append(figures + [f"{other['20'] - whole['20']:+.4f}" for other in others])
     names = ["HitRate@20", "HitRate@1", "@20, first 30,000", *(f"without `{signal}`" for signal in SIGNALS)]
     table("blend", ["", *REAL_LOGS], zip(names, *columns, strict=True))
-
-    retail = loaded("onlineretail")
-    lines = pl.int_range(pl.len()).shuffle(seed=0)
-    shuffled = retail.with_frame(retail.frame.sort("time", lines))
-    kinds = ["blend", "itemknn", "markov", "repeat"]
-    rows = [
-        [kind, f"{rates['20']:.4f}"] for kind, rates in zip(kinds, hit_rates(shuffled, kinds), strict=True)
-    ]
-    table("onlineretail, with events of equal time shuffled", ["", "HitRate@20"], rows)
 
 
 if __name__ == "__main__":

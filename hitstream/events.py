@@ -1,11 +1,14 @@
 """What a stream is made of: events, one at a time or as a block of columns, and notices between them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Final, Generic, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+
+from hitstream.errors import HitstreamError
 
 T = TypeVar("T")
 Codes = NDArray[np.int32]
@@ -27,6 +30,24 @@ MAX_CELL_VALUES: Final = 1000
 """The most values in one attribute, or in one served list."""
 MAX_RECORD_BYTES: Final = 512 * 1024
 """The largest event, as JSON. Half of what a Kafka broker accepts by default."""
+_NOTHING: Final[frozenset[str]] = frozenset()
+
+
+def as_id(value: object) -> str:
+    """Ids are text. A whole number stands for its digits, as it does in a log."""
+    if isinstance(value, str | Integral) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value) if isinstance(value, float) else value)
+    raise HitstreamError(f"An id is text or a whole number, not {value!r:.60}.")
+
+
+def as_ids(values: Iterable[object] | None) -> list[str]:
+    if isinstance(values, str | Integral):
+        return [as_id(values)]
+    return [] if values is None else [value if type(value) is str else as_id(value) for value in values]
+
+
+class IdSet(Set[str]):
+    """A set that is known to hold text alone, and may be costly to go through."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +55,20 @@ class Query:
     """All that a model may know while it ranks. It has no item, so a model cannot peek."""
 
     user: str
-    time: float = 0.0
+    time: float | None = None
+    """Unix seconds. Without it, the latest time that the model has learned."""
     context: Context = field(default_factory=dict)
     user_attributes: Attributes = field(default_factory=dict)
-    exclude: Set[str] = frozenset()
+    exclude: Set[str] = _NOTHING
     served: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.user) is not str:
+            object.__setattr__(self, "user", as_id(self.user))
+        if not isinstance(self.exclude, IdSet) and self.exclude is not _NOTHING:
+            object.__setattr__(self, "exclude", frozenset(as_ids(self.exclude)))
+        if self.served is not None and not set(map(type, self.served)) <= {str}:
+            object.__setattr__(self, "served", as_ids(self.served))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +84,14 @@ class Event:
     type: str | None = None
     served: Sequence[str] | None = None
 
-    def query(self, exclude: Set[str] = frozenset()) -> Query:
+    def __post_init__(self) -> None:
+        # Anything else that is no text is left for the reader of a log, which can say which event it was.
+        if type(self.user) is not str and isinstance(self.user, Integral):
+            object.__setattr__(self, "user", as_id(self.user))
+        if type(self.item) is not str and isinstance(self.item, Integral):
+            object.__setattr__(self, "item", as_id(self.item))
+
+    def query(self, exclude: Set[str] = _NOTHING) -> Query:
         """What could be known just before the user chose."""
         return Query(self.user, self.time, self.context, self.user_attributes, exclude, self.served)
 
@@ -66,6 +103,9 @@ class Notice:
     kind: Literal["unavailable", "available", "erase"]
     id: str
     """The item; for `erase`, the user."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "id", as_id(self.id))
 
 
 def first_appearances(codes: NDArray[np.integer[Any]], size: int) -> tuple[Codes, Codes]:

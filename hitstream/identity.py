@@ -26,7 +26,7 @@ class Identity:
         """
         if stored.kind != self.kind:
             return f"the kind of model is {stored.kind!r}, not {self.kind!r}"
-        own = isinstance(self.revision, str) or isinstance(stored.revision, str)
+        own = ":" in self.kind
         shared = [name for name in self.settings if name in stored.settings]
         settings = _differences(
             stored.settings, self.settings, [*{**stored.settings, **self.settings}] if own else shared

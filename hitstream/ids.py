@@ -1,13 +1,16 @@
 """Id tables: users, items and sets of values, each under a small number that compiled code can index by."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress, pairwise, repeat
+from sys import intern
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
+from xxhash import xxh3_128_intdigest
 
 from hitstream.events import Codes
 
@@ -91,41 +94,63 @@ class Sets(NamedTuple):
 class SetTable:
     """Numbers each context, or each set of attributes, and each (column, value) within them."""
 
-    def __init__(self, sets: Iterable[Values] = ()) -> None:
+    def __init__(self, saved: Arrays | None = None) -> None:
         self.sets = Sets(np.zeros(2, np.int64), np.zeros(0, np.int32))
-        self.values: dict[tuple[str, str], int] = {}
-        self.widest = 0
-        self.contents: list[Values] = [{}]
-        self._numbers = {b"null": 0, b"{}": 0}
-        for values in sets:
-            self.add_one(values)
+        self.values: list[tuple[str, str] | None] = []
+        """None where a value was erased. Its number is not used again, so no set that holds it is ever found."""
+        if saved:
+            self.sets = Sets(saved["starts"], saved["members"])
+            self.values = [pair and (intern(pair[0]), pair[1]) for pair in unpacked(saved["values"])]
+        self.widest = int(np.diff(self.sets.starts).max())
+        self._value_numbers = {pair: number for number, pair in enumerate(self.values) if pair}
+        bounds, members = (4 * self.sets.starts).tolist(), self.sets.values.tobytes()
+        self._numbers = {members[start:end]: number for number, (start, end) in enumerate(pairwise(bounds))}
+        self._by_spelling: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
     def add(self, sets: Sequence[Values | None]) -> Codes:
         return np.fromiter(map(self.add_one, sets), np.int32, len(sets))
 
     def add_one(self, values: Values | None) -> int:
-        spelling = orjson.dumps(values, dict)
-        number = self._numbers.get(spelling)
+        # A digest, because orjson's bytes each keep a buffer of 4 KB.
+        spelling = xxh3_128_intdigest(orjson.dumps(values, dict))
+        number = self._by_spelling.get(spelling)
         if number is None:
-            number = self._numbers[spelling] = self._add_normalised(values or {})
+            number = self._by_spelling[spelling] = self._add_members([*map(self._add_value, _pairs(values))])
         return number
 
-    def _add_normalised(self, values: Values) -> int:
-        cells = {
-            column: values[column] for column in sorted(values) if values[column] not in (None, "", [], ())
-        }
-        content = {
-            column: [*dict.fromkeys(map(str, cell))] if isinstance(cell, list | tuple) else [str(cell)]
-            for column, cell in cells.items()
-        }
-        number = self._numbers.setdefault(orjson.dumps(content), len(self.contents))
-        if number == len(self.contents):
-            pairs = [(column, value) for column, cell in content.items() for value in cell]
-            start = int(self.sets.starts[number])
-            end = start + len(pairs)
-            self.sets = Sets(with_room(self.sets.starts, number + 2), with_room(self.sets.values, end))
-            self.sets.values[start:end] = [self.values.setdefault(pair, len(self.values)) for pair in pairs]
-            self.sets.starts[number + 1] = end
-            self.widest = max(self.widest, len(pairs))
-            self.contents.append(content)
+    def drop_values(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            del self._value_numbers[self.values[number]]  # type: ignore[arg-type]
+            self.values[number] = None
+            self._by_spelling.clear()
+
+    def snapshot(self) -> Arrays:
+        starts = self.sets.starts[: len(self) + 1]
+        return {"values": packed(self.values), "starts": starts, "members": self.sets.values[: starts[-1]]}
+
+    def _add_value(self, pair: tuple[str, str]) -> int:
+        number = self._value_numbers.setdefault(pair, len(self.values))
+        if number == len(self.values):
+            self.values.append(pair)
         return number
+
+    def _add_members(self, members: list[int]) -> int:
+        new = len(self)
+        number = self._numbers.setdefault(array("i", members).tobytes(), new)
+        if number == new:
+            start = int(self.sets.starts[number])
+            end = start + len(members)
+            self.sets = Sets(with_room(self.sets.starts, number + 2), with_room(self.sets.values, end))
+            self.sets.values[start:end], self.sets.starts[number + 1] = members, end
+            self.widest = max(self.widest, len(members))
+        return number
+
+
+def _pairs(values: Values | None) -> Iterator[tuple[str, str]]:
+    for column, cell in sorted((values or {}).items()):
+        if cell not in (None, ""):
+            for value in dict.fromkeys(map(str, cell)) if isinstance(cell, list | tuple) else [str(cell)]:
+                yield intern(str(column)), value

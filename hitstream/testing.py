@@ -21,7 +21,8 @@ from hitstream.protocol import Protocol
 Answer = tuple[int, list[str] | None]
 """An event's rank, and the list that was recommended for it."""
 DEPTH: Final = 10
-EVERY_EVENT: Final = Protocol(score="all", cutoffs=(DEPTH,))
+EVERY_EVENT: Final = Protocol(score="all", cutoffs=(DEPTH,), ties="in-order")
+TOGETHER: Final = replace(EVERY_EVENT, ties="together")
 
 
 def check_model(model: str | type | Spec) -> None:
@@ -97,6 +98,23 @@ def check_no_better_than_chance_on_noise(spec: Spec) -> None:
         )
 
 
+def check_learns(spec: Spec) -> None:
+    """Six of a hundred items take all later events. Any signal finds that: popularity, history, sequence, context."""
+    if spec.kind == "logged":
+        return
+    random, count, items = Random(0), 1500, 100
+    events = sample_events(items + count, items=items, uniform=True)
+    for seq, event in enumerate(events):
+        item = seq if seq < items else 37 + 9 * random.randrange(6)
+        events[seq] = replace(event, item=f"i{item}", item_attributes={"tags": [f"t{item % 9}"]})
+    hits = sum(rank != MISS for rank, _ in answers(_engine(spec), events)[items:])
+    if hits < 2 * count * DEPTH / items:
+        raise ModelError(
+            f"{spec.name} does not learn: it hits {hits / count:.1%} of events that all go to the same six items, "
+            f"where chance is {DEPTH / items:.1%}."
+        )
+
+
 def check_rank_is_position_in_recommend(spec: Spec) -> None:
     """Also when the model is used alone, and when items are excluded."""
     events = sample_events()
@@ -133,7 +151,7 @@ def check_unavailable_items_are_left_out(spec: Spec) -> None:
 def check_resumes_from_its_state(spec: Spec) -> None:
     """Nothing to check for a model that supplies no state."""
     events = sample_events()
-    for protocol in (EVERY_EVENT, replace(EVERY_EVENT, learn_delay=120.0, exclude_seen=True)):
+    for protocol in (TOGETHER, replace(TOGETHER, learn_delay=120.0, exclude_seen=True)):
         original, resumed = _engine(spec, protocol), _engine(spec, protocol)
         answers(original, events[:200])
         if state := original.snapshot():
@@ -165,6 +183,7 @@ CHECKS: Final[tuple[Callable[[Spec], None], ...]] = (
     check_unavailable_items_are_left_out,
     check_resumes_from_its_state,
     check_forgotten_users_are_strangers,
+    check_learns,
 )
 
 

@@ -26,7 +26,11 @@ def load(path: str | Path, own: type | None = None) -> Any:
             f"{path} holds the own model {saved['kind']}. Pass its class: load(path, MyModel)."
         )
     spec = replace(Spec.of(own or saved["kind"], **saved["settings"]), kind=saved["kind"])
+    if own:  # no results go on from here, so the caller decides which code may read the state
+        saved = saved | {"revision": None}
     engine = Prequential(spec, Protocol.stored(saved["protocol"]))
     engine.restore(saved, arrays)
+    if not engine.protocol.learn_delay:
+        engine.finish()
     engine.runner.vocabulary.renumber_items(engine.items)  # those that still waited out --learn-delay
     return engine.runner.model

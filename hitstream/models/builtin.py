@@ -5,15 +5,16 @@ from operator import le
 from typing import Any, Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hitstream.compiled import entry_point
 from hitstream.errors import Diverged
-from hitstream.events import Detail, Event, Query
+from hitstream.events import Column, Detail, Event, Query, as_id
 from hitstream.ids import Arrays
 from hitstream.models.described import Described
-from hitstream.models.steps import FORGET, LEARN, RANK, STEP, Job, Loop
+from hitstream.models.steps import FORGET, LEARN, RANK, SAMPLE, STEP, Job, Loop
 from hitstream.models.tables import carried_over, filled, lasting
-from hitstream.models.vocabulary import SET_KINDS, STRANGER, Sizes, Vocabulary, World
+from hitstream.models.vocabulary import PERSONAL_KINDS, SET_KINDS, STRANGER, Sizes, Vocabulary, World
 from hitstream.ranking.candidates import SEEN
 from hitstream.ranking.shortlist import NOBODY
 
@@ -23,6 +24,8 @@ _NOTHING_SEEN: Final = np.zeros(1, SEEN)
 class BuiltIn(Described, ABC):
     details: frozenset[Detail] = frozenset()
     """The optional parts of an event that the model reads."""
+    takes_samples = False
+    """Whether its loop has a `sample` function."""
     loop: Loop
     """From `make_loop`, wrapped in `staticmethod`."""
 
@@ -42,10 +45,15 @@ class BuiltIn(Described, ABC):
 
     def learn(self, event: Event) -> None:
         """Take in one event."""
-        items = len(self.vocabulary.items.names)
+        vocabulary, items = self.vocabulary, len(self.vocabulary.items.names)
         sets = self._sets(event.context, event.user_attributes, event.item_attributes)
-        user, item = self.vocabulary.users.add_one(event.user), self.vocabulary.items.add_one(event.item)
-        self._alone.steps[0] = (0, event.time, 0, LEARN, user, item, items, *sets)
+        for holders, number in zip(vocabulary.holders.values(), sets, strict=False):
+            if number:
+                holders.note(np.array([number], np.int32), Column([event.user]))
+        user, item = vocabulary.users.add_one(event.user), vocabulary.items.add_one(event.item)
+        vocabulary.latest_time = max(vocabulary.latest_time, event.time)
+        acts = LEARN | SAMPLE if item < items else LEARN
+        self._alone.steps[0] = (0, event.time, 0, acts, user, item, items, *sets, 0)
         if self.run(self._alone) >= 0:
             raise self.diverged(f"{self.kind} diverged on {event}")
 
@@ -58,7 +66,8 @@ class BuiltIn(Described, ABC):
         job = self._alone if len(self._alone.list_scores) == n else self._single_step(n)
         user = self.vocabulary.users.numbers.get(query.user, STRANGER)
         sets = self._sets(query.context, query.user_attributes, None)
-        job.steps[0] = (0, query.time, 0, RANK, user, -1, len(names), *sets)
+        time = self.vocabulary.latest_time if query.time is None else query.time
+        job.steps[0] = (0, time, 0, RANK, user, -1, len(names), *sets, 0)
         self._alone = job
         if query.exclude:
             hidden, excluded = self.vocabulary.world().hidden, items.find(list(query.exclude))
@@ -73,11 +82,15 @@ class BuiltIn(Described, ABC):
         return [names[item] for item in job.lists[0].tolist() if item != NOBODY]
 
     def forget(self, user: str) -> None:
-        """Drop the user's id and all that is kept under it."""
+        """Drop the user's id, all that is kept under it, and the values that nobody else has had."""
+        user = as_id(user)
         if (number := self.vocabulary.users.numbers.get(user)) is not None:
-            self._alone.steps[0] = (0, 0, 0, FORGET, number, -1, 0, 0, 0, 0)
+            self._alone.steps[0] = (0, 0, 0, FORGET, number, -1, 0, 0, 0, 0, 0)
             self.run(self._alone)
             self.vocabulary.users.release([number])
+        for kind, size in PERSONAL_KINDS.items():
+            if len(values := self.vocabulary.holders[kind].erase(user)):
+                self._clear_rows(size, values)
 
     def run(self, job: Job) -> int:
         """The block path. Returns the index of the step on which the model diverged, or -1."""
@@ -102,6 +115,12 @@ class BuiltIn(Described, ABC):
         self._room = self.vocabulary.sizes()
         self.state = filled(self.allocate(self._room), arrays)
 
+    def migrated(self, arrays: Arrays, revision: int) -> Arrays:
+        """The tables that an earlier revision saved, as this one keeps them. New tables start empty."""
+        if revision == self.revision:
+            return arrays
+        return dict(lasting(self.allocate(self.vocabulary.sizes()))) | arrays
+
     def __reduce__(self) -> Any:
         """So that a model can be copied, or sent to another process."""
         return _revived, (type(self), self.settings.model_dump(), self.vocabulary.snapshot(), self.snapshot())
@@ -112,6 +131,14 @@ class BuiltIn(Described, ABC):
             pairs = zip(needed, self._room, strict=True)
             self._room = Sizes(*(room if need <= room else need + need // 2 for need, room in pairs))
             self.state = carried_over(self.state, self.allocate(self._room))
+
+    def _clear_rows(self, size: str, rows: NDArray[np.intp]) -> None:
+        """In every table that follows this field of `Sizes`."""
+        self._make_room()
+        bare, longer = (dict(lasting(self.allocate(Sizes(**{size: count})))) for count in (0, 1))
+        for name, table in lasting(self.state):
+            if len(longer[name]) > len(bare[name]):
+                table[len(bare[name]) + rows] = 0
 
     def _sets(self, *values: Any) -> list[int]:
         if not self.details:

@@ -26,6 +26,18 @@ def head(queue: Queue) -> int:
 
 
 @inlined
+def tail(queue: Queue) -> int:
+    """-1 when the queue is empty."""
+    return queue[0, _BEFORE] - 1  # type: ignore[no-any-return]
+
+
+@inlined
+def ahead_of(queue: Queue, number: Any) -> int:
+    """-1 for the head."""
+    return queue[number + 1, _BEFORE] - 1  # type: ignore[no-any-return]
+
+
+@inlined
 def take_out(queue: Queue, number: Any) -> None:
     """The number must be in the queue."""
     before, after = queue[number + 1, _BEFORE], queue[number + 1, _AFTER]

@@ -41,8 +41,9 @@ def sparse_loop(
     learn: Callable[..., bool],
     score: Callable[..., None],
     forget: Callable[..., None] = nothing_to_forget,
+    **more: Callable[..., None],
 ) -> Any:
     rank, shortlist = (
         inlined_view(specialised(template, name, score=score)) for template in (_rank, _shortlist)
     )
-    return staticmethod(make_loop(name, learn=learn, forget=forget, rank=rank, shortlist=shortlist))
+    return staticmethod(make_loop(name, learn=learn, forget=forget, rank=rank, shortlist=shortlist, **more))

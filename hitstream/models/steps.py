@@ -6,8 +6,9 @@ A model supplies these functions. `state` is its tuple of arrays, and `settings`
     forget(state, user)                              leave the user's rows as if never used
     rank(state, settings, ask, candidates, item, depth) -> int
     shortlist(state, settings, ask, candidates, shortlist) -> bool
+    sample(state, settings, ask, choice)             optional: keep a training sample of the event as it is tested
 
-The last two come from the model's family: see `factors`, `sparse` and `ifm`.
+`rank` and `shortlist` come from the model's family: see `factors`, `sparse` and `ifm`.
 """
 
 from collections.abc import Callable
@@ -27,6 +28,9 @@ from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortli
 RANK: Final = 1
 LEARN: Final = 2
 FORGET: Final = 4
+SAMPLE: Final = 8
+MOST_SAMPLES: Final = 32_768
+"""An event that finds so many training samples waiting leaves none of its own."""
 STEP: Final = np.dtype(
     [
         ("seq", "i8"),
@@ -39,10 +43,11 @@ STEP: Final = np.dtype(
         ("context", "i4"),
         ("user_attributes", "i4"),
         ("item_attributes", "i4"),
+        ("sample", "i4"),  # the slot of its training sample. Slot 0 is for one that does not wait
     ],
     align=True,
 )
-SAMPLE_EVERY: Final = 17
+TIME_EVERY: Final = 17
 """Reading the clock costs as much as an update, so few steps are timed. A prime, to suit any number of shards."""
 
 
@@ -64,6 +69,7 @@ class Choice(NamedTuple):
     """The item's attributes from now on."""
     ranked: bool
     """The model has just scored this very query, so its scratch space still holds that work."""
+    sample: int
 
 
 class Job(NamedTuple):
@@ -82,7 +88,7 @@ class Job(NamedTuple):
 
 
 Loop = Callable[[Any, Any, World, Job], int]
-learn = forget = rank = shortlist = SUPPLIED
+learn = forget = rank = shortlist = sample = SUPPLIED
 _clock_gettime = types.ExternalFunction("clock_gettime", types.int32(types.int32, types.uintp))
 
 
@@ -103,7 +109,7 @@ def _loop(state: Any, settings: Any, world: World, job: Job) -> int:
             continue
         user_attributes = step.user_attributes if step.user_attributes else world.set_of_user[user]
         ask = Ask(user, step.time, int64(step.context), int64(user_attributes), items, world)
-        timed = index % SAMPLE_EVERY == 0
+        timed = index % TIME_EVERY == 0
         started = _nanoseconds(job.clock) if timed else 0
         ranked = False
         if step.acts & RANK:
@@ -121,19 +127,26 @@ def _loop(state: Any, settings: Any, world: World, job: Job) -> int:
                 return index
             job.ranks[row] = place
         between = _nanoseconds(job.clock) if timed else 0
+        if step.acts & SAMPLE:
+            sample(state, settings, ask, Choice(item, int64(0), ranked, int64(step.sample)))
         if step.acts & LEARN:
             attributes = step.item_attributes if step.item_attributes else world.set_of_item[item]
-            if not learn(state, settings, ask, Choice(item, int64(attributes), ranked)):
+            if not learn(state, settings, ask, Choice(item, int64(attributes), ranked, int64(step.sample))):
                 return index
             world.set_of_user[user], world.set_of_item[item] = user_attributes, attributes
         if timed:
             job.clock[2] += between - started if step.acts & RANK else 0
-            job.clock[3] += _nanoseconds(job.clock) - between if step.acts & LEARN else 0
+            job.clock[3] += _nanoseconds(job.clock) - between if step.acts & (LEARN | SAMPLE) else 0
     return -1
 
 
 def make_loop(name: str, **functions: Callable[..., Any]) -> Loop:
-    return compiled(specialised(_loop, name, **functions))
+    return compiled(specialised(_loop, name, **{"sample": _no_sample, **functions}))
+
+
+@inlined
+def _no_sample(state: Any, settings: Any, ask: Ask, choice: Choice) -> None:
+    """For a model whose update does not depend on how it would have ranked."""
 
 
 @inlined

@@ -1,6 +1,7 @@
 """What a model's numbers stand for, and what is known of each user and item whatever the model."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -9,10 +10,14 @@ from numpy.typing import NDArray
 from hitstream.compiled import inlined_view
 from hitstream.events import Codes
 from hitstream.ids import Arrays, IdTable, Sets, SetTable, packed, unpacked, with_room
+from hitstream.models.holders import Holders
+from hitstream.models.tables import under, within
 
 STRANGER: Final = 0
 """The user of whom nothing is ever learned."""
 SET_KINDS: Final = ("context", "user_attributes", "item_attributes")
+PERSONAL_KINDS: Final = {"context": "context_values", "user_attributes": "user_values"}
+"""The sets whose values may be one person's, each with the field of `Sizes` that counts those values."""
 
 
 class Sizes(NamedTuple):
@@ -28,6 +33,8 @@ class Sizes(NamedTuple):
     item_values: int = 0
     widest: int = 0
     """The most values that one event can carry."""
+    samples: int = 0
+    """Slots for the training samples of events that wait."""
 
 
 class World(NamedTuple):
@@ -51,7 +58,11 @@ class Vocabulary:
     def __init__(self) -> None:
         self.users, self.items = IdTable([None]), IdTable([])
         self.sets = {kind: SetTable() for kind in SET_KINDS}
+        self.holders = {kind: Holders(self.sets[kind]) for kind in PERSONAL_KINDS}
         self.unavailable: set[str] = set()
+        self.samples = 0
+        self.latest_time = -inf
+        """Of the events that were learned."""
         self._set_of_user, self._set_of_item = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self._hidden = np.zeros(0, np.bool_)
         self._marked = 0  # the items for which `_hidden` is up to date
@@ -62,12 +73,13 @@ class Vocabulary:
         return Sizes(
             len(self.users.names),
             len(self.items.names),
-            len(context.contents),
+            len(context),
             len(context.values),
             len(user.values),
-            len(item.contents),
+            len(item),
             len(item.values),
             context.widest + user.widest + item.widest,
+            self.samples,
         )
 
     def world(self) -> World:
@@ -76,9 +88,10 @@ class Vocabulary:
         lengths = (
             len(self.users.names),
             len(items),
-            len(context.contents),
-            len(user.contents),
-            len(item.contents),
+            len(context),
+            len(user),
+            len(item),
+            self.samples,
         )
         if self._world and self._world[0] == lengths:
             return self._world[1]
@@ -101,7 +114,7 @@ class Vocabulary:
             self.world().hidden[self.items.numbers[item]] = not available
 
     def renumber_items(self, first: int, names: Sequence[str] = ()) -> None:
-        """Replace the items from `first` on, none of which was learned yet."""
+        """Replace the items from `first` on, none of which a model has learned yet."""
         self.items.truncate(first)
         if names:
             self.items.add(names)
@@ -110,20 +123,26 @@ class Vocabulary:
 
     def snapshot(self) -> Arrays:
         world = self.world()
-        return {
+        arrays: Arrays = {
             "users": packed(self.users.names),
             "free_users": np.array(self.users.free, np.int32),
             "items": packed(self.items.names),
             "unavailable": packed(sorted(self.unavailable)),
             "set_of_user": world.set_of_user[: len(self.users.names)],
             "set_of_item": world.set_of_item[: len(self.items.names)],
-            **{kind: packed(table.contents[1:]) for kind, table in self.sets.items()},
+            "samples": np.array(self.samples),
+            "latest_time": np.array(self.latest_time),
         }
+        for kind, table in self.sets.items():
+            arrays |= under(kind, table.snapshot())
+        return arrays | {f"{kind}.holders": holders.snapshot() for kind, holders in self.holders.items()}
 
     def restore(self, arrays: Arrays) -> None:
         self.users = IdTable(unpacked(arrays["users"]), arrays["free_users"].tolist())
         self.items = IdTable(unpacked(arrays["items"]))
-        self.sets = {kind: SetTable(unpacked(arrays[kind])) for kind in SET_KINDS}
+        self.sets = {kind: SetTable(within(kind, arrays)) for kind in SET_KINDS}
+        self.holders = {kind: Holders(self.sets[kind], arrays[f"{kind}.holders"]) for kind in PERSONAL_KINDS}
+        self.samples, self.latest_time = arrays["samples"].item(), arrays["latest_time"].item()
         self.unavailable = set(unpacked(arrays["unavailable"]))
         self._set_of_user, self._set_of_item = arrays["set_of_user"], arrays["set_of_item"]
         self._hidden, self._marked, self._world = np.zeros(0, np.bool_), 0, None

@@ -19,12 +19,11 @@ from hitstream.models.specs import Spec
 from hitstream.models.steps import Job
 from hitstream.models.tables import under, within
 from hitstream.models.vocabulary import Vocabulary
+from hitstream.prequential.migrations import STATE_VERSION, migrated
 from hitstream.prequential.own import OwnRunner, VectorRunner
 from hitstream.prequential.planner import Planner
 from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
 from hitstream.protocol import Protocol
-
-STATE_VERSION = 1
 
 
 class Outcome(NamedTuple):
@@ -45,7 +44,9 @@ class Prequential:
     def __init__(self, spec: Spec, protocol: Protocol, shard: tuple[int, int] = (0, 1), top: int = 0) -> None:
         self.spec, self.protocol, self.top = spec, protocol, top
         self.runner = _runner(spec, protocol)
-        self.planner = Planner(protocol, shard, self.runner.vocabulary, self.runner.sets)
+        self.planner = Planner(
+            protocol, shard, self.runner.vocabulary, self.runner.sets, self.runner.takes_samples
+        )
         self.details = self.runner.details | self.planner.details
         """What it reads of a block."""
 
@@ -65,22 +66,24 @@ class Prequential:
     def unmatched_types(self) -> str | None:
         """At a stream's end: why `score_on` or `learn_on` made no sense on it, if so."""
         try:
-            self.protocol.check_types(self.planner.types)
+            if self.planner.types is not None:
+                self.protocol.check_types(self.planner.types)
         except HitstreamError as error:
             return str(error)
         return None
 
     def finish(self) -> None:
         """The stream has ended: learn what still waits."""
+        self.process(Block.of([]), last=True)
 
     @property
     def counts(self) -> dict[str, int]:
         return {"filtered": self.planner.filtered, "unlisted": self.runner.unlisted}
 
-    def process(self, block: Block) -> Outcome:
+    def process(self, block: Block, last: bool = False) -> Outcome:
         started = thread_time()
         job = Job(
-            steps=self.planner.plan(block),
+            steps=self.planner.plan(block, last),
             first=int(block.first),
             depth=self.protocol.depth,
             restricted=bool(self.protocol.exclude_seen or self.runner.vocabulary.unavailable),
@@ -102,9 +105,10 @@ class Prequential:
         vocabulary = self.runner.vocabulary
         if notice.kind != "erase":
             vocabulary.set_available(notice.id, notice.kind == "available")
-        elif (user := vocabulary.users.numbers.get(notice.id)) is not None:
+            return
+        if (user := vocabulary.users.numbers.get(notice.id)) is not None:
             self.planner.erase(user)
-            self.runner.erase(notice.id)
+        self.runner.erase(notice.id)
 
     def warm_up(self) -> None:
         """Compile the code or load it from the cache, so that the first event does not wait for that."""
@@ -120,8 +124,7 @@ class Prequential:
         return meta, under("model", model) | under("ids", vocabulary) | under("protocol", planner)
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:
-        if meta["version"] > STATE_VERSION:
-            raise HitstreamError("This checkpoint was written by a later hitstream. Upgrade to open it.")
+        arrays = migrated(meta, arrays)
         stored = Identity(
             meta["kind"], meta["settings"], meta.get("revision"), Protocol.stored(meta["protocol"])
         )
@@ -129,7 +132,7 @@ class Prequential:
             raise HitstreamError(f"This checkpoint is of another model: {conflict}.")
         self.runner.vocabulary.restore(within("ids", arrays))
         self.planner.restore(within("protocol", arrays))
-        self.runner.restore(within("model", arrays))
+        self.runner.restore(within("model", arrays), stored.revision)
         self.planner.filtered, self.runner.unlisted = meta["counts"]["filtered"], meta["counts"]["unlisted"]
 
 

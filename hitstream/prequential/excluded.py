@@ -1,6 +1,6 @@
 """`Query.exclude`, as a view of the engine's own tables."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.compiled import compiled
-from hitstream.events import Codes
+from hitstream.events import Codes, IdSet
 from hitstream.models.vocabulary import Vocabulary
 from hitstream.ranking.candidates import had
 
 
-class Excluded(Set[str]):
+class Excluded(IdSet):
     """The unavailable items, and those that a visitor had before event `now`. `in` is quick; a loop is less so."""
 
     def __init__(self, vocabulary: Vocabulary, seen: NDArray[Any], visitor: int, now: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import islice
 from time import perf_counter_ns
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from hitstream.errors import ModelError
 from hitstream.events import DETAILS, MISS, Block, Event, Query
+from hitstream.identity import Revision
 from hitstream.ids import Arrays, packed, unpacked
 from hitstream.models.contract import Forgetful, Stateful
 from hitstream.models.steps import FORGET, LEARN, RANK, Job
@@ -33,14 +34,14 @@ class OwnRunner(Runner):
         self._forget: Callable[[str], None] | None = model.forget if isinstance(model, Forgetful) else None
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
-        events, types = list(block), self._learned_types
+        events, types = list(map(_own_copy, block)), self._learned_types
         self._waiting |= {
             seq: event for seq, event in enumerate(events, job.first) if not types or event.type in types
         }
         hidden, top = self.vocabulary.world().hidden, len(job.list_scores)
         ranking = learning = seq = 0
         with self._blamed(lambda: f"at event {seq}"):
-            for seq, _, visitor, acts, user, item, items, *_ in job.steps.tolist():
+            for seq, time, visitor, acts, user, item, items, *_ in job.steps.tolist():
                 started = perf_counter_ns()
                 if acts & RANK:
                     event = events[seq - job.first]
@@ -55,15 +56,19 @@ class OwnRunner(Runner):
                         lists[seq - job.first] = best
                 between = perf_counter_ns()
                 if acts & LEARN:
-                    self._learn(self._waiting.pop(seq), max(items, item + 1))
+                    event = self._waiting.pop(seq)
+                    self._learn(
+                        event if event.time == time else replace(event, time=time), max(items, item + 1)
+                    )
                 elif acts & FORGET:
                     self._drop(self.vocabulary.users.names[user])
                 ranking, learning = ranking + between - started, learning + perf_counter_ns() - between
         job.clock[2:] = ranking, learning
 
     def erase(self, user: str) -> None:
-        with self._blamed(lambda: "on an erasure"):
-            self._drop(user)
+        if user in self.vocabulary.users.numbers:
+            with self._blamed(lambda: "on an erasure"):
+                self._drop(user)
         self._waiting = {seq: event for seq, event in self._waiting.items() if event.user != user}
         super().erase(user)
 
@@ -77,7 +82,7 @@ class OwnRunner(Runner):
             "waiting": packed([(seq, asdict(event)) for seq, event in self._waiting.items()]),
         }
 
-    def restore(self, arrays: Arrays) -> None:
+    def restore(self, arrays: Arrays, revision: Revision) -> None:
         with self._blamed(lambda: "in set_state"):
             self.model.set_state(arrays["state"].tobytes())
         self._waiting = {seq: Event(**event) for seq, event in unpacked(arrays["waiting"])}
@@ -104,7 +109,7 @@ class OwnRunner(Runner):
             yield
         except ModelError as error:
             raise type(error)(f"Model {self.name} failed {when()}: {error}.") from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ModelError.of(f"Model {self.name} failed {when()}", error) from error
 
 
@@ -119,8 +124,8 @@ class VectorRunner(OwnRunner):
         arrays = super().snapshot()
         return arrays and {**arrays, "vectors": self.vectors.snapshot()}
 
-    def restore(self, arrays: Arrays) -> None:
-        super().restore(arrays)
+    def restore(self, arrays: Arrays, revision: Revision) -> None:
+        super().restore(arrays, revision)
         self.vectors = ItemVectors(self.vocabulary.items, arrays["vectors"])
 
     def _test(
@@ -132,6 +137,21 @@ class VectorRunner(OwnRunner):
 
     def _learn(self, event: Event, items: int) -> None:
         self.vectors.update(self.model.learn(event), items)
+
+
+def _own_copy(event: Event) -> Event:
+    """A log's events share their details, with each other and with those that other models get."""
+    if not (event.context or event.user_attributes or event.item_attributes or event.served):
+        return event
+    user_attributes, item_attributes = (
+        {name: values[:] for name, values in attributes.items()}
+        for attributes in (event.user_attributes, event.item_attributes)
+    )
+    served = None if event.served is None else event.served[:]
+    context = dict(event.context)
+    return Event(
+        event.user, event.item, event.time, context, user_attributes, item_attributes, event.type, served
+    )
 
 
 def checked_list(answer: Sequence[str], excluded: Set[str], n: int) -> list[str]:

@@ -2,22 +2,24 @@
 
 from itertools import compress
 from math import inf
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Codes, Column, Detail
-from hitstream.ids import Arrays, with_room
+from hitstream.ids import Arrays, packed, unpacked, with_room
 from hitstream.models.queue import empty_queue
-from hitstream.models.steps import FORGET, LEARN, RANK, STEP
+from hitstream.models.steps import FORGET, LEARN, MOST_SAMPLES, RANK, STEP
 from hitstream.models.vocabulary import SET_KINDS, Vocabulary
+from hitstream.prequential.clock import new_clock
 from hitstream.prequential.planning import (
     PERSON,
     TALLY,
     Arrivals,
     Memory,
+    Renumbering,
     Rules,
     drop_from_queue,
     insert_seen,
@@ -27,17 +29,24 @@ from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import SEEN
 
 Steps = NDArray[Any]
+MOST_TYPES: Final = 100
 
 
 class Planner:
     def __init__(
-        self, protocol: Protocol, shard: tuple[int, int], vocabulary: Vocabulary, sets: frozenset[Detail]
+        self,
+        protocol: Protocol,
+        shard: tuple[int, int],
+        vocabulary: Vocabulary,
+        sets: frozenset[Detail],
+        takes_samples: bool,
     ) -> None:
         """`sets` are the details that the model wants numbered."""
         if not 0 <= shard[0] < shard[1]:
             raise HitstreamError(f"There is no shard {shard[0] + 1} of {shard[1]}.")
         self.protocol, self.vocabulary, self.filtered = protocol, vocabulary, 0
-        self.types: set[str | None] = set()
+        self.types: set[str | None] | None = set()
+        """Some of those that came, and all of those that the protocol names. None if they were not recorded."""
         self.details: frozenset[Detail] = sets
         if protocol.score == "known-context":
             self.details |= {"context"}
@@ -49,16 +58,25 @@ class Planner:
             score_from=int(protocol.score_from),
             score_from_time=-inf if protocol.score_from_time is None else float(protocol.score_from_time),
             exclude_seen=bool(protocol.exclude_seen),
+            waits=protocol.ties == "together" or protocol.learn_delay > 0,
             learn_delay=float(protocol.learn_delay),
             forget_after=float(protocol.forget_after or inf),
             shard=shard[0],
             shards=shard[1],
             reads_context="context" in sets,
+            takes_samples=takes_samples,
         )
-        tally = np.zeros(1, TALLY)
-        tally["clock"] = -inf
-        people, known = np.zeros(0, PERSON), np.zeros(0, np.bool_)
-        self.memory = Memory(tally, people, empty_queue(0), known, np.zeros(1, SEEN), np.zeros(0, STEP))
+        self.memory = Memory(
+            clock=new_clock(),
+            tally=np.zeros(1, TALLY),
+            people=np.zeros(0, PERSON),
+            idle=empty_queue(0),
+            context_known=np.zeros(0, np.bool_),
+            seen=np.zeros(1, SEEN),
+            waiting=np.zeros(0, STEP),
+            free_slots=np.zeros(MOST_SAMPLES * takes_samples, np.int32),
+        )
+        self.memory.tally["latest_learned"] = -inf
         self._steps = np.zeros(0, STEP)
 
     @property
@@ -68,20 +86,30 @@ class Planner:
 
     @property
     def waiting(self) -> Steps:
-        *_, first, end = self.memory.tally.item()
-        return self.memory.waiting[first:end]
+        tally = self.memory.tally[0]
+        return self.memory.waiting[tally["first_waiting"] : tally["end_of_waiting"]]
 
-    def plan(self, block: Block) -> Steps:
+    def plan(self, block: Block, last: bool = False) -> Steps:
         """The steps are valid until the next call. Call `release` once the model has taken them."""
+        vocabulary, learned = self.vocabulary, self.items
         acts, user, item = self._number_ids(block)
         sets = [self._number_sets(block, kind) for kind in SET_KINDS]
         self._make_room(len(block))
-        events = Arrivals(
-            int(block.first), np.require(block.time, np.float64, ["C", "W"]), acts, user, item, *sets
+        times = np.require(block.time, np.float64, ["C", "W"])
+        events = Arrivals(int(block.first), times, acts, user, item, *sets, last)  # type: ignore[call-arg, arg-type]
+        unlearned = np.arange(learned, len(vocabulary.items.names), dtype=np.int32)
+        items = Renumbering(learned, unlearned.copy(), unlearned.copy())
+        count = plan(self._rules, self.memory, vocabulary.sets["context"].sets, events, items, self._steps)
+        if items.old.tobytes() != unlearned.tobytes():
+            vocabulary.renumber_items(learned, [vocabulary.items.names[item] for item in items.old.tolist()])
+            waiting = self.waiting["item"]
+            waiting[waiting >= learned] = items.new[waiting[waiting >= learned] - learned]
+        tally = self.memory.tally[0]
+        vocabulary.samples, vocabulary.latest_time = (
+            int(tally["sample_slots"]),
+            float(tally["latest_learned"]),
         )
-        return self._steps[
-            : plan(self._rules, self.memory, self.vocabulary.sets["context"].sets, events, self._steps)
-        ]
+        return self._steps[:count]
 
     def release(self, steps: Steps) -> None:
         """Free the numbers of the users who were forgotten, and did not come back in the same block."""
@@ -96,7 +124,8 @@ class Planner:
         self.memory.people[user] = 0
         if (theirs := self.waiting["user"] == user).any():
             self._keep_waiting(self.waiting[~theirs], 0)
-            # Items are numbered as they will be learned, and that order may just have changed.
+            self._list_free_slots()
+            # An item that only those events had is no longer known.
             items, unlearned = self.waiting["item"], self.waiting["item"] >= self.items
             names = [self.vocabulary.items.names[item] for item in items[unlearned].tolist()]
             self.vocabulary.renumber_items(self.items, names)
@@ -105,6 +134,8 @@ class Planner:
     def snapshot(self) -> Arrays:
         sizes = self.vocabulary.sizes()
         return {
+            "types": packed(None if self.types is None else sorted(filter(None, self.types))),
+            "clock": self.memory.clock,
             "tally": self.memory.tally,
             "people": self.memory.people[: sizes.users],
             "idle": self.memory.idle[: sizes.users + 1],
@@ -114,9 +145,11 @@ class Planner:
         }
 
     def restore(self, arrays: Arrays) -> None:
-        self.memory = Memory(**arrays)
+        self.types = None if (types := unpacked(arrays["types"])) is None else set(types)
+        self.memory = self.memory._replace(**{name: arrays[name] for name in arrays.keys() - {"types"}})
         self._keep_waiting(arrays["waiting"], 0)
         self._keep_seen(arrays["seen"], 0)
+        self._list_free_slots()
 
     def _number_ids(self, block: Block) -> tuple[Codes, Codes, Codes]:
         users, items = self.vocabulary.users, self.vocabulary.items
@@ -129,7 +162,9 @@ class Planner:
             )
         types = block.type or Column([None], np.zeros(len(block), np.int32))
         by_type = {name: self._acts(name) for name in set(types.values)}
-        self.types.update(by_type)
+        if self.types is not None:
+            named = {*self.protocol.score_on, *self.protocol.learn_on}
+            self.types.update(by_type if len(self.types) < MOST_TYPES else named.intersection(by_type))
         acts = types.spread(np.fromiter(map(by_type.__getitem__, types.values), np.int32))
         self.filtered += len(acts) - np.count_nonzero(acts).item()
         # Only events that count make a user known, and only those that are learned make an item a candidate.
@@ -152,7 +187,10 @@ class Planner:
         column = getattr(block, kind)
         if column is None or kind not in self.details:
             return np.zeros(len(block), np.int32)
-        return column.spread(self.vocabulary.sets[kind].add(column.values))  # type: ignore[no-any-return]
+        sets: Codes = column.spread(self.vocabulary.sets[kind].add(column.values))
+        if holders := self.vocabulary.holders.get(kind):
+            holders.note(sets, block.user)
+        return sets
 
     def _make_room(self, events: int) -> None:
         memory, users = self.memory, len(self.vocabulary.users.names)
@@ -161,9 +199,9 @@ class Planner:
             idle=with_room(memory.idle, users + 1) if self.protocol.forget_after else memory.idle,
             context_known=with_room(memory.context_known, len(self.vocabulary.sets["context"].values)),
         )
-        *_, seen, first, end = memory.tally.item()
-        to_learn = events + end - first
-        if self.protocol.learn_delay and end + events > len(memory.waiting):
+        seen, end = int(memory.tally["seen"][0]), int(memory.tally["end_of_waiting"][0])
+        to_learn = events + len(self.waiting)
+        if self._rules.waits and end + events >= len(memory.waiting):
             self._keep_waiting(self.waiting, to_learn)
         if self.protocol.exclude_seen and 3 * (seen + to_learn) > 2 * len(memory.seen):
             self._keep_seen(self._seen_by_known_users(), to_learn)
@@ -174,8 +212,12 @@ class Planner:
             )  # the system gives no memory to the part that stays unused
 
     def _keep_waiting(self, steps: Steps, room: int) -> None:
-        self.memory = self.memory._replace(waiting=with_room(steps.copy(), len(steps) + room))
+        self.memory = self.memory._replace(waiting=with_room(steps.copy(), len(steps) + room + 1))
         self.memory.tally["first_waiting"], self.memory.tally["end_of_waiting"] = 0, len(steps)
+
+    def _list_free_slots(self) -> None:
+        free = np.setdiff1d(np.arange(1, self.memory.tally["sample_slots"][0] + 1), self.waiting["sample"])
+        self.memory.free_slots[: len(free)], self.memory.tally["free_slots"] = free, len(free)
 
     def _seen_by_known_users(self) -> NDArray[Any]:
         rows = self.memory.seen[self.memory.seen["visitor"] != 0]

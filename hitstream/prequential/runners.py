@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hitstream.events import MISS, UNSCORED, Block, Detail
+from hitstream.identity import Revision
 from hitstream.ids import Arrays
 from hitstream.models.builtin import BuiltIn
 from hitstream.models.steps import RANK, Job
@@ -21,6 +22,7 @@ class Runner(ABC):
     """What it reads of a block."""
     sets: frozenset[Detail] = frozenset()
     """The details that it needs as numbers, in the steps."""
+    takes_samples = False
     unlisted = 0
     """Events that the protocol would score, but for which the model had no list."""
 
@@ -32,14 +34,16 @@ class Runner(ABC):
         """Fill in the ranks, the `lists` if they are wanted, and the times in `job.clock`."""
 
     def erase(self, user: str) -> None:
-        """For a user who is known."""
-        self.vocabulary.users.release([self.vocabulary.users.numbers[user]])
+        if (number := self.vocabulary.users.numbers.get(user)) is not None:
+            self.vocabulary.users.release([number])
+        for holders in self.vocabulary.holders.values():
+            holders.erase(user)
 
     def snapshot(self) -> Arrays | None:
         """None if the model cannot be saved."""
         return {}
 
-    def restore(self, arrays: Arrays) -> None:  # noqa: B027 (a runner need not have state)
+    def restore(self, arrays: Arrays, revision: Revision) -> None:  # noqa: B027 (a runner need not have state)
         pass
 
 
@@ -49,6 +53,7 @@ class CompiledRunner(Runner):
     def __init__(self, name: str, model: BuiltIn) -> None:
         super().__init__(name, model, model.vocabulary)
         self.details = self.sets = model.details
+        self.takes_samples = model.takes_samples
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
         if (failed := self.model.run(job)) >= 0:
@@ -64,8 +69,8 @@ class CompiledRunner(Runner):
     def snapshot(self) -> Arrays:
         return self.model.snapshot()
 
-    def restore(self, arrays: Arrays) -> None:
-        self.model.restore(arrays)
+    def restore(self, arrays: Arrays, revision: Revision) -> None:
+        self.model.restore(self.model.migrated(arrays, int(revision or 1)))
 
 
 class LoggedRunner(Runner):

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from numba import njit
 
-from hitstream import Event
+from hitstream import Event, Notice, Protocol, Spec
 from hitstream.models.blend import network
 from hitstream.models.blend.features import FEATURES
 from hitstream.models.blend.habits import SITUATION
 from hitstream.models.blend.model import Blend
+from hitstream.models.blend.samples import HEAD
 from hitstream.models.blend.slate import MOST_CANDIDATES, empty_features
+from hitstream.models.steps import MOST_SAMPLES
+from hitstream.prequential.engine import Prequential
+from hitstream.testing import answers
 
 CANDIDATES, CHOSEN = 40, 7
 
@@ -28,26 +32,37 @@ def loss(scores):
 
 
 @njit(_nrt=False)
-def one_lesson(net, table, now):
-    """At a rate of zero, the weights stay and `squares` gains the squared gradient."""
+def draw(net, table, now, heads, drawn):
     network.weigh(net, table, CANDIDATES + 1)
-    work = net.scratch
-    length = network.draw_lesson(work, CANDIDATES + 1, CHOSEN + 1, now)
-    network.teach(
-        net, table, network.Lesson(work.lesson_columns[:length], work.lesson_blames[:length]), np.float32(0)
-    )
-    return length
+    network.draw_rivals(net.scratch, CANDIDATES + 1, CHOSEN + 1, now, heads[0], drawn)
 
 
-def taught(now):
+@njit(_nrt=False)
+def teach(net, table, drawn):
+    """At a rate of zero, the weights stay and `squares` gains the squared gradient."""
+    network.teach(net, table, drawn, np.float32(0))
+
+
+@njit(_nrt=False)
+def update(scores, heads, drawn):
+    network.update_slopes(scores, heads[0], drawn)
+
+
+def taught(now, moved=None):
+    """With `moved`, the scores have changed by that much since the rivals were drawn."""
     random, net, table = np.random.default_rng(0), network.new_network(16, seed=0), empty_features()
     net.weights[:] = random.normal(0, 0.15, net.weights.shape)
     net.scratch.situation[1:] = random.uniform(-0.4, 0.6, SITUATION - 1)
     raw = random.exponential(20, (FEATURES, CANDIDATES)) * (random.random((FEATURES, CANDIDATES)) < 0.15)
     table[:, 1 : CANDIDATES + 1] = raw
-    length = one_lesson(net, table, now)
+    heads, drawn = np.zeros(1, HEAD), np.zeros(network.RIVALS + 1, network.DRAWN)
+    draw(net, table, now, heads, drawn)
+    drawn = drawn[: heads["length"][0]]
+    if moved is not None:
+        update(net.scratch.scores[drawn["column"]] + moved[drawn["column"] - 1], heads, drawn)
+    teach(net, np.ascontiguousarray(table[:, drawn["column"]]), drawn)
     blames = np.zeros(CANDIDATES)
-    blames[net.scratch.lesson_columns[:length] - 1] = net.scratch.lesson_blames[:length]
+    blames[drawn["column"] - 1] = drawn["slope"]
     return net, raw, table[:, 1 : CANDIDATES + 1].astype(float), blames
 
 
@@ -69,7 +84,31 @@ def test_the_drawn_rivals_average_to_the_gradient_of_the_loss():
     assert mean == pytest.approx(slopes(loss, scores), rel=0.1, abs=1e-3)
 
 
-def test_a_lesson_reaches_the_weights_by_the_chain_rule():
+def test_a_sample_that_waited_follows_the_gradient_at_the_new_scores():
+    scores = taught(0)[0].scratch.scores[1 : CANDIDATES + 1].astype(float)
+    moved = np.random.default_rng(1).normal(0, 0.2, CANDIDATES).astype(np.float32)
+    moved[CHOSEN] = 4
+    mean = np.mean([taught(now, moved)[3] for now in range(600)], axis=0)
+    assert mean == pytest.approx(slopes(loss, scores + moved), rel=0.15, abs=1e-3)
+    assert mean[CHOSEN] != pytest.approx(slopes(loss, scores)[CHOSEN], rel=0.3)
+
+
+def test_waiting_samples_are_bounded_and_go_with_their_user():
+    engine = Prequential(Spec.of("blend"), Protocol(learn_delay=600))
+    answers(engine, [Event("a", "tea", 0), Event("a", "jam", 0)])
+    answers(engine, [Event("ab"[seq % 2], "tea", 700) for seq in range(MOST_SAMPLES + 100)], 10_000, first=2)
+    assert (engine.snapshot()[1]["model.samples.heads"]["length"] > 0).sum() == MOST_SAMPLES
+    engine.apply(Notice("erase", "b"))
+    assert engine.snapshot()[1]["model.samples.features"].any(axis=(1, 2)).sum() == MOST_SAMPLES // 2
+    engine.finish()
+    assert not any(
+        array.tobytes().strip(b"\0")
+        for name, array in engine.snapshot()[1].items()
+        if "model.samples" in name
+    )
+
+
+def test_a_sample_reaches_the_weights_by_the_chain_rule():
     net, _, features, blames = taught(1)
     gradient = slopes(
         lambda w: blames @ scores_of(w, features, net.scratch.situation), net.weights.astype(float)

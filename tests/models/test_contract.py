@@ -108,6 +108,54 @@ def test_an_erased_user_is_not_in_the_next_checkpoint(spec, tmp_path):
     assert b"person-u1-id" not in (tmp_path / "after").read_bytes()
 
 
+@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("idle", [None, 300])
+def test_values_that_only_erased_users_had_go_with_them(spec, idle, tmp_path):
+    own = {"context": {"ip": "10.9.8.7", "hour": "1"}, "user_attributes": {"mail": ["old@example.org"]}}
+    later = {"user_attributes": {"mail": ["new@example.org"], "group": ["g1"]}}
+    events = sample_events()
+    events[50:53] = [
+        replace(events[50], user=user, **details)
+        for user, details in [("ann", own), ("ann", later), ("alias", later)]
+    ]
+    engine, path = Prequential(parse_spec(spec), Protocol(forget_after=idle)), tmp_path / "saved"
+    answers(engine, events)
+
+    def kept():
+        checkpoints.save(path, *engine.snapshot())
+        engine.restore(*checkpoints.load(path))
+        return {
+            text for text in (b"10.9.8.7", b"old@", b"new@", b'"g1"', b'"hour"') if text in path.read_bytes()
+        }
+
+    before = kept()
+    assert spec != "blend" or len(before) == 5
+    engine.apply(Notice("erase", "ann"))
+    assert kept() == before - {b"10.9.8.7", b"old@"}
+    engine.apply(Notice("erase", "alias"))
+    assert kept() == before - {b"10.9.8.7", b"old@", b"new@"}
+
+
+def test_a_value_that_comes_again_after_its_erasure_is_new():
+    model = parse_spec("popular-in-context").build()
+    for user, item, context in [("bob", "jam", {}), ("bob", "jam", {}), ("ann", "tea", {"ip": "10.9.8.7"})]:
+        model.learn(Event(user, item, context=context))
+    assert model.recommend(Query("bob", context={"ip": "10.9.8.7"}), 1) == ["tea"]
+    model.forget("ann")
+    assert model.recommend(Query("bob", context={"ip": "10.9.8.7"}), 1) == ["jam"]
+    assert not model.state.in_context.counts.any()
+
+
+@pytest.mark.parametrize("spec", LEARNERS)
+def test_whole_numbers_are_ids_and_a_query_without_a_time_is_asked_now(spec):
+    model, events = parse_spec(spec).build(), sample_events()
+    for event in events:
+        model.learn(Event(int(event.user[1:]), int(event.item[1:]), 1.7e9 + event.time))
+    best = model.recommend(Query("2", 1.7e9 + events[-1].time), 21)
+    assert model.recommend(Query(2), 21) == best
+    assert model.recommend(Query(2, exclude={int(best[0])}), 20) == best[1:]
+
+
 @pytest.mark.parametrize("spec", LEARNERS)
 def test_a_checkpoint_loads_as_a_model(spec, tmp_path):
     events, engine = sample_events(), Prequential(parse_spec(spec), EVERY_EVENT, top=10)
@@ -138,4 +186,4 @@ def test_a_copy_of_a_model_goes_its_own_way(spec):
 def test_a_model_that_diverges_stops_and_names_the_event_and_the_setting(kind):
     engine = Prequential(parse_spec(f"{kind},learn_rate=10,regularization=10,name=wild"), Protocol())
     with pytest.raises(Diverged, match=r"wild diverged at event \d+.*learn_rate"):
-        engine.process(Block.of([Event("u", f"i{seq % 3}") for seq in range(500)]))
+        engine.process(Block.of([Event("u", f"i{seq % 3}", seq) for seq in range(500)]))

@@ -55,7 +55,9 @@ def by_attribute(random, seq):
 
 def hit_rate(spec, pattern):
     random = Random(0)
-    engine = Prequential(parse_spec(spec), Protocol(cutoffs=(SHELF,), score_from=3 * EVENTS // 4))
+    engine = Prequential(
+        parse_spec(spec), Protocol(cutoffs=(SHELF,), score_from=3 * EVENTS // 4, ties="in-order")
+    )
     ranks = np.array([rank for rank, _ in answers(engine, [pattern(random, seq) for seq in range(EVENTS)])])
     return np.mean(ranks[ranks != 255] > 0)
 

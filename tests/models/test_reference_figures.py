@@ -30,7 +30,11 @@ def test_the_models_give_the_reference_figures(data, place):
     )
     for spec, figures in (EXACT | WITHIN_A_TENTH).items():
         if figures[place] is not None:
-            (row,) = hitstream.evaluate(log, [spec]).frame().to_dicts()
+            (row,) = (
+                hitstream.evaluate(log, [spec], protocol=hitstream.Protocol(ties="in-order"))
+                .frame()
+                .to_dicts()
+            )
             assert row["scored"] == SCORED[place]
             tolerance = {"abs": 0.00005} if spec in EXACT else {"rel": 0.1}
             assert row["hit_rate@20"] == pytest.approx(figures[place], **tolerance), spec
@@ -42,7 +46,7 @@ def test_ipitf_gives_the_papers_row_for_renttherunway(data, spec):
         hitstream.evaluate(
             data / "renttherunway.csv.gz",
             [spec],
-            protocol=hitstream.Protocol(score="known-context"),
+            protocol=hitstream.Protocol(score="known-context", ties="in-order"),
             options=hitstream.LogOptions(context="item_category"),
         )
         .frame()

@@ -1,4 +1,4 @@
-"""A checkpoint of each model, as first released. Every later version must open it and go on to the same ranks.
+"""A checkpoint of each revision of each model. All must open and go on; those of today's revision, to the same ranks.
 
 Run as a module, this writes the checkpoints that are missing. It never replaces one.
 """
@@ -8,28 +8,50 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hitstream
 from hitstream import Event, Notice, Protocol, Spec, checkpoints
+from hitstream.events import UNSCORED
 from hitstream.models.registry import MODELS
 from hitstream.prequential.engine import Prequential
+from hitstream.prequential.migrations import STATE_VERSION
+from hitstream.scoreboard.statistics import is_hit
 from hitstream.testing import answers, sample_events
 from tests.support import ROOT
 
-STORED = ROOT / "tests/stored/models-1"
+STORED = ROOT / "tests/stored"
 SAVED_AFTER = 150
 
 
+def todays(kind):
+    return STORED / f"models-{STATE_VERSION}" / f"{kind}.{Spec.of(kind).revision}.checkpoint.gz"
+
+
 @pytest.mark.parametrize("kind", MODELS)
-def test_a_stored_checkpoint_opens_and_goes_on_as_it_did(kind, tmp_path):
-    (path := tmp_path / kind).write_bytes(gzip.decompress((STORED / f"{kind}.checkpoint.gz").read_bytes()))
+def test_todays_revision_has_a_stored_checkpoint(kind):
+    assert todays(kind).exists()
+
+
+@pytest.mark.parametrize(
+    "file", sorted(STORED.glob("models-*/*.gz")), ids=lambda file: f"{file.parent.name}/{file.name}"
+)
+def test_a_stored_checkpoint_opens_and_goes_on(file, tmp_path):
+    (path := tmp_path / "saved").write_bytes(gzip.decompress(file.read_bytes()))
     meta, arrays = checkpoints.load(path)
     saved, later = meta["model"], [Event(**event) for event in meta["later"]]
-    engine = Prequential(Spec.of(kind, **saved["settings"]), Protocol.stored(saved["protocol"]))
+    spec = Spec.of(saved["kind"], **saved["settings"])
+    engine = Prequential(spec, Protocol.stored(saved["protocol"]))
     engine.restore(saved, arrays)
-    assert [rank for rank, _ in answers(engine, later, first=SAVED_AFTER)] == meta["ranks"]
+    ranks = np.array([rank for rank, _ in answers(engine, later, first=SAVED_AFTER)], np.uint8)
+    then = np.array(meta["ranks"], np.uint8)
     assert hitstream.load(path).recommend(later[0].query(), 5) == meta["recommended"]
+    if saved.get("revision", 1) == spec.revision:
+        assert ranks.tolist() == meta["ranks"]
+    else:
+        assert ((ranks == UNSCORED) == (then == UNSCORED)).all()
+        assert is_hit(ranks, 20).sum() >= 0.9 * is_hit(then, 20).sum()
 
 
 def store(kind, file):
@@ -53,7 +75,7 @@ def store(kind, file):
 
 
 if __name__ == "__main__":
-    STORED.mkdir(exist_ok=True)
     for kind in MODELS:
-        if not (file := STORED / f"{kind}.checkpoint.gz").exists():
+        if not (file := todays(kind)).exists():
+            file.parent.mkdir(exist_ok=True)
             store(kind, file)

@@ -1,4 +1,5 @@
 import random
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from hitstream.prequential.engine import Prequential
 from hitstream.testing import answers, sample_events
 from tests.support import ROOT
 
-EVENTS = [Event("u", item) for item in "abcab"]
+EVENTS = [Event("u", item, time) for time, item in enumerate("abcab")]
 
 
 class Says:
@@ -29,6 +30,17 @@ class Says:
 class Raises(Says):
     def learn(self, event):
         return 1 / (event.item != "c")
+
+
+class Leaves(Says):
+    def learn(self, event):
+        sys.exit(0)
+
+
+class Meddles(Says):
+    def learn(self, event):
+        for detail in (event.context, *event.item_attributes.values(), event.user_attributes, event.served):
+            detail.clear()
 
 
 class Hands:
@@ -60,6 +72,42 @@ class Hands:
 def test_a_model_that_breaks_the_contract_is_named_with_the_event(spec, message):
     with pytest.raises(ModelError, match=message):
         answers(Prequential(spec, Protocol(exclude_seen=True)), EVENTS)
+
+
+def test_a_model_that_exits_has_failed():
+    with pytest.raises(ModelError, match="Leaves failed at event 0: SystemExit"):
+        answers(Prequential(Spec.of(Leaves), Protocol()), EVENTS)
+
+
+def test_a_model_that_changes_its_events_changes_nobody_elses():
+    events = sample_events()
+    answers(Prequential(Spec.of(Meddles), Protocol()), events)
+    assert events == sample_events()
+
+
+def test_a_model_that_learns_nothing_fails_the_checks():
+    for idle in (Spec.of(Says), Spec.of(Hands, vectors={})):
+        with pytest.raises(ModelError, match="does not learn"):
+            testing.check_model(idle)
+
+
+def test_the_revision_follows_the_code_or_the_declared_version(tmp_path):
+    def revision(number, source):
+        (file := tmp_path / f"mine{number}.py").write_text(source)
+        return Spec.of(f"{file}:Mine").revision
+
+    code = "N = 1\nclass Mine:\n  def learn(self, e): pass\n  def recommend(self, q, n): return []\n"
+    assert revision(0, code) == revision(1, f"# a remark\n{code}") != revision(2, code.replace("1", "2"))
+    declared = f"{code}  version = 3\n"
+    assert revision(3, declared) == revision(4, declared.replace("1", "2")) == "version 3"
+
+
+def test_a_checkpoint_of_other_code_is_refused():
+    spec = Spec.of(f"{ROOT}/examples/vectors.py:RandomIndexing")
+    with pytest.raises(HitstreamError, match="code has changed"):
+        Prequential(replace(spec, revision="version 2"), Protocol()).restore(
+            *Prequential(spec, Protocol()).snapshot()
+        )
 
 
 def test_a_new_item_is_a_miss_even_if_the_model_names_it():

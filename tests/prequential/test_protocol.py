@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hitstream import Event, HitstreamError, Notice, Protocol, Spec
+from hitstream import Event, HitstreamError, Notice, Protocol, Query, Spec
 from hitstream.cli.protocol_options import ProtocolOptions
 from hitstream.events import MISS, UNSCORED, Block
+from hitstream.models.holders import MOST_HOLDERS
 from hitstream.prequential.engine import Prequential
 from hitstream.testing import answers, sample_events
 
@@ -32,6 +33,7 @@ class PlainPopular:
 def plain_ranks(stream, protocol):
     model, clock, waiting, ranks = PlainPopular(), -inf, [], []
     last_seen, had, contexts, unavailable = {}, defaultdict(set), set(), set()
+    holders = defaultdict(set)
 
     def learn(event):
         model.learn(event)
@@ -45,17 +47,27 @@ def plain_ranks(stream, protocol):
         if isinstance(event, Notice):
             if event.kind == "erase":
                 drop(event.id)
+                for value, users in holders.items():
+                    if len(users) <= MOST_HOLDERS:
+                        users.discard(event.id)
+                    if not users:
+                        contexts.discard(value)
                 waiting = [other for other in waiting if other.user != event.id]
             else:
                 (unavailable.add if event.kind == "unavailable" else unavailable.discard)(event.id)
             continue
+        for value in event.context.items():
+            holders[value].add(event.user)
         learned = not protocol.learn_on or event.type in protocol.learn_on
         scored = not protocol.score_on or event.type in protocol.score_on
         if not learned and not scored:
             ranks.append(UNSCORED)
             continue
         clock = max(clock, event.time)
-        while waiting and waiting[0].time + protocol.learn_delay <= clock:
+        waiting.sort(key=lambda other: other.time)
+        while (
+            waiting and waiting[0].time < event.time and waiting[0].time + protocol.learn_delay <= event.time
+        ):
             learn(waiting.pop(0))
         for user in [
             user for user, time in last_seen.items() if time + (protocol.forget_after or inf) <= clock
@@ -71,7 +83,7 @@ def plain_ranks(stream, protocol):
         last_seen[event.user] = clock
         contexts |= set(event.context.items())
         if learned:
-            waiting.append(event) if protocol.learn_delay else learn(event)
+            waiting.append(event) if protocol.learn_delay or protocol.ties == "together" else learn(event)
     return ranks
 
 
@@ -93,6 +105,7 @@ protocols = st.builds(
     cutoffs=st.sampled_from([(2,), (1, 20)]),
     learn_on=types,
     score_on=types,
+    ties=st.sampled_from(["together", "in-order"]),
     learn_delay=st.sampled_from([0, 1, 3]),
     forget_after=st.sampled_from([None, 4, 9]),
 )
@@ -129,7 +142,7 @@ def test_popular_is_the_faded_count_even_beyond_its_list_of_leaders(half_life):
 
 
 def test_events_of_other_types_are_counted_and_make_nothing_known():
-    engine = Prequential(Spec.of("popular"), Protocol(learn_on=("view",), score_on=("buy",)))
+    engine = Prequential(Spec.of("popular"), Protocol(learn_on=("view",), score_on=("buy",), ties="in-order"))
     events = [
         Event("a", "x", type="ping"),
         Event("a", "y", type="view"),
@@ -151,13 +164,13 @@ def test_the_rows_of_forgotten_users_are_used_again():
 def test_logged_has_the_ranks_of_the_model_whose_lists_were_served():
     events, protocol = sample_events(), Protocol(exclude_seen=True)
     theirs = answers(Prequential(Spec.of("popular"), protocol, top=20), events)
-    served = [Event(e.user, e.item, served=best) for e, (_, best) in zip(events, theirs, strict=True)]
+    served = [Event(e.user, e.item, e.time, served=best) for e, (_, best) in zip(events, theirs, strict=True)]
     ours = answers(Prequential(Spec.of("logged"), protocol), served)
     assert [rank for rank, _ in ours] == [rank for rank, _ in theirs]
 
 
 def test_an_event_without_a_list_is_not_scored_for_logged_and_is_counted():
-    engine = Prequential(Spec.of("logged"), Protocol())
+    engine = Prequential(Spec.of("logged"), Protocol(ties="in-order"))
     events = [
         Event("a", "x"),
         Event("a", "x"),
@@ -166,6 +179,33 @@ def test_an_event_without_a_list_is_not_scored_for_logged_and_is_counted():
     ]
     assert [rank for rank, _ in answers(engine, events)] == [UNSCORED, UNSCORED, MISS, 2]
     assert engine.counts["unlisted"] == 1
+
+
+def test_a_basket_does_not_predict_itself_and_is_learned_when_the_stream_ends():
+    events = [Event("a", "tea", 1), Event("a", "jam", 2), Event("a", "jam", 2)]
+    together, in_order = (
+        Prequential(Spec.of("popular"), Protocol(ties=ties)) for ties in ("together", "in-order")
+    )
+    assert [rank for rank, _ in answers(in_order, events)] == [UNSCORED, MISS, 2]
+    assert [rank for rank, _ in answers(together, events)] == [UNSCORED, MISS, MISS]
+    assert (together.waiting, together.items) == (2, 1)
+    together.finish()
+    assert (together.waiting, together.runner.model.recommend(Query("a"), 2)) == (0, ["jam", "tea"])
+
+
+def test_types_that_matched_nothing_are_named_at_the_end_even_after_a_restart():
+    protocol = Protocol(score_on=("buy",))
+    engine, resumed = (Prequential(Spec.of("popular"), protocol) for _ in range(2))
+    answers(engine, [Event("a", "x", type="view"), Event("a", "x", type="purchase")])
+    resumed.restore(*engine.snapshot())
+    assert "purchase, view" in resumed.unmatched_types()
+    answers(resumed, [Event("a", "x", type="buy")], first=2)
+    assert resumed.unmatched_types() is None
+
+
+def test_a_share_is_no_count_of_events():
+    with pytest.raises(HitstreamError, match="score_from counts events"):
+        Protocol(score_from=0.25)
 
 
 def test_a_checkpoint_of_other_settings_is_refused():
@@ -183,6 +223,7 @@ def test_a_checkpoint_of_other_settings_is_refused():
         ({"score_from": "40"}, {"score_from": 40}),
         ({"score_from": "1970-01-02"}, {"score_from_time": 86400}),
         ({"score_from": "1970-01-01T02:00+01:00"}, {"score_from_time": 3600}),
+        ({"ties": "in-order"}, {"ties": "in-order"}),
         ({"cutoffs": "10, 3,3"}, {"cutoffs": (3, 10)}),
         ({"learn_delay": "1.5m", "forget_after": "2d"}, {"learn_delay": 90, "forget_after": 172800}),
         ({"learn_on": ["view,cart", "buy"]}, {"learn_on": ("buy", "cart", "view")}),

@@ -4,19 +4,18 @@ The query is the sum of a vector for each context value, each user value and the
 the user's latest items, which count less as they lie further back. Users have no vector of their own.
 """
 
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from numpy import float32, uint32
+from numpy.typing import NDArray
 
 from hitstream.compiled import inlined, subroutine
 from hitstream.models.blend.context import PAUSES, kind_of_pause
-from hitstream.models.blend.network import Lesson
 from hitstream.models.blend.slate import Visit
 from hitstream.models.blend.vector import BATCH, add_multiple
 from hitstream.models.factors import fill
 from hitstream.models.randomness import Generator, draw_normal, seeded
-from hitstream.ranking.sheet import Sheet
 from hitstream.ranking.simd import dot
 from hitstream.ranking.sketch import Floats
 
@@ -56,23 +55,23 @@ def draw_item(latent: Latent, item: int) -> None:
 
 
 @subroutine
-def add_latent(sheet: Sheet, scores: Floats, latent: Latent, visit: Visit) -> None:
+def add_latent(items: NDArray[np.int32], scores: Floats, latent: Latent, visit: Visit) -> None:
     query = latent.scratch[0]
     fill(query, 0)
     _visit_parts(latent, visit, False)
-    for line in range(sheet.lines[0]):
-        scores[line + 1] += dot(query, latent.items[uint32(sheet.items[line])])
+    for place, item in enumerate(items):
+        scores[place] += dot(query, latent.items[uint32(item)])
 
 
 @subroutine
-def teach_latent(sheet: Sheet, lesson: Lesson, latent: Latent, visit: Visit) -> None:
+def teach_latent(drawn: NDArray[Any], latent: Latent, visit: Visit) -> None:
     """Call this after `add_latent`."""
     query, gradient = latent.scratch[0], latent.scratch[1]
     fill(gradient, 0)
-    for column, blame in zip(lesson.columns, lesson.blames):  # noqa: B905 (numba has no strict)
-        vector = latent.items[sheet.items[column - 1]]
-        add_multiple(gradient, blame, vector)
-        _descend(vector, blame, query)
+    for candidate in drawn:
+        vector = latent.items[candidate.item]
+        add_multiple(gradient, candidate.slope, vector)
+        _descend(vector, candidate.slope, query)
     _visit_parts(latent, visit, True)
 
 

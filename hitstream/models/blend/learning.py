@@ -9,9 +9,9 @@ from hitstream.models.blend.attributes import Labels, count_attributes, likeness
 from hitstream.models.blend.context import count_context
 from hitstream.models.blend.habits import Traits, count_habits
 from hitstream.models.blend.history import count_history
-from hitstream.models.blend.latent import draw_item, teach_latent
-from hitstream.models.blend.network import Lesson, draw_lesson, teach
-from hitstream.models.blend.slate import Visit, column_of, squashed
+from hitstream.models.blend.latent import draw_item
+from hitstream.models.blend.samples import train_on_sample
+from hitstream.models.blend.slate import Visit, squashed
 from hitstream.models.blend.state import State, labels_of, visit_of
 from hitstream.models.blend.together import count_together
 from hitstream.models.blend.trends import count_trends
@@ -21,16 +21,11 @@ from hitstream.models.tally import holds
 
 @subroutine
 def take_in(state: State, settings: Any, ask: Ask, choice: Choice) -> None:
-    """Unless the item is new, the query must just have been assessed."""
-    sheet, work, visit, item = state.scratch.sheet, state.network.scratch, visit_of(state, ask), choice.item
+    visit, item, table = visit_of(state, ask), choice.item, state.scratch.features
     if item == ask.items:
         draw_item(state.latent, item)
-    elif column_of(sheet, item):
-        length = draw_lesson(work, sheet.lines[0] + 1, column_of(sheet, item), visit.now)
-        lesson = Lesson(work.lesson_columns[:length], work.lesson_blames[:length])
-        teach(state.network, state.scratch.features, lesson, settings.learn_rate)
-        if settings.latent:
-            teach_latent(sheet, lesson, state.latent, visit)
+    if state.samples.heads[choice.sample].length:
+        train_on_sample(state.samples, choice.sample, table, state.network, state.latent, visit, settings)
     traits = _traits(state, labels_of(ask), visit, choice, item == ask.items)
     count_habits(state.habits[ask.user], visit, traits)
     count_trends(state.trends, visit, item, ask.items, traits.repeat, traits.like_last)

@@ -4,10 +4,13 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from hitstream.compiled import inlined_view, int64
+from hitstream.events import as_id
 from hitstream.models.blend.history import forget_history
 from hitstream.models.blend.learning import take_in
+from hitstream.models.blend.samples import erase_samples, keep_sample
 from hitstream.models.blend.scoring import assess
-from hitstream.models.blend.state import State, empty_state
+from hitstream.models.blend.slate import Slate, column_of
+from hitstream.models.blend.state import State, empty_state, visit_of
 from hitstream.models.blend.vector import BATCH
 from hitstream.models.builtin import BuiltIn
 from hitstream.models.factors import Seed, fill
@@ -51,10 +54,18 @@ def _score(state: State, settings: Any, ask: Ask, candidates: Candidates, depth:
 
 
 @inlined_view
-def _learn(state: State, settings: Any, ask: Ask, choice: Choice) -> bool:
-    if choice.item < ask.items and not choice.ranked:
-        clear_sheet(state.scratch.sheet)
+def _sample(state: State, settings: Any, ask: Ask, choice: Choice) -> None:
+    sheet = state.scratch.sheet
+    if not choice.ranked:
+        clear_sheet(sheet)
         assess(state, settings, ask, choice.item)
+    if column_of(sheet, choice.item):
+        slate = Slate(sheet, state.scratch.features)
+        keep_sample(state.samples, choice.sample, slate, state.network, visit_of(state, ask), choice.item)
+
+
+@inlined_view
+def _learn(state: State, settings: Any, ask: Ask, choice: Choice) -> bool:
     take_in(state, settings, ask, choice)
     return True  # features are bounded, and so is each step of AdaGrad
 
@@ -83,6 +94,7 @@ class Blend(BuiltIn):
     """
 
     kind = "blend"
+    revision = 2
     settings_type = BlendSettings
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {
         "units": (16, 32, 64),
@@ -90,7 +102,14 @@ class Blend(BuiltIn):
         "memory": (64, 128, 256),
     }
     details = frozenset({"context", "user_attributes", "item_attributes"})
-    loop = sparse_loop(kind, _learn, _score, _forget)
+    takes_samples = True
+    loop = sparse_loop(kind, _learn, _score, _forget, sample=_sample)
 
     def allocate(self, size: Sizes) -> State:
         return empty_state(size, self.settings.memory, self.settings.units, self.settings.seed)
+
+    def forget(self, user: str) -> None:
+        # Not in the loop's `forget`, where it would cost a search each time: an idle user has no sample waiting.
+        if (number := self.vocabulary.users.numbers.get(as_id(user))) is not None:
+            erase_samples(self.state.samples, number)
+        super().forget(user)

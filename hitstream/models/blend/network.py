@@ -9,7 +9,7 @@ With d the lead of each other candidate over the chosen one, and R = Σ σ(d) a 
 The first term sharpens the top of the list. The second spends the network on choices that a list could hold.
 """
 
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -38,13 +38,11 @@ _ROWS: Final = _V + SITUATION
 class Work(NamedTuple):
     situation: Floats
     scores: Floats
-    blames: Floats
+    slopes: Floats
     """The derivative of the loss by each column's score."""
     layer: Floats
     """By unit: z @ B, z @ V, and one candidate's levels."""
     gradient: Floats
-    lesson_columns: NDArray[np.int64]
-    lesson_blames: Floats
 
 
 class Network(NamedTuple):
@@ -54,11 +52,8 @@ class Network(NamedTuple):
     scratch: Work
 
 
-class Lesson(NamedTuple):
-    """The chosen candidate and its rivals."""
-
-    columns: NDArray[np.int64]
-    blames: Floats
+DRAWN: Final = np.dtype([("column", "i4"), ("item", "i4"), ("slope", "f4"), ("odds", "f4")])
+"""The chosen candidate, or a rival. A rival's slope stands for those that were not drawn too. Its odds are exp d."""
 
 
 def new_network(units: int, seed: int) -> Network:
@@ -72,8 +67,6 @@ def new_network(units: int, seed: int) -> Network:
         np.zeros(COLUMNS, float32),
         np.zeros((3, units), float32),
         np.zeros_like(weights),
-        np.zeros(RIVALS + 1, np.int64),
-        np.zeros(RIVALS + 1, float32),
     )
     return Network(weights, np.zeros_like(weights), work)
 
@@ -81,11 +74,16 @@ def new_network(units: int, seed: int) -> Network:
 @subroutine
 def weigh(network: Network, table: Floats, columns: int) -> None:
     """Squash the features in place, and score the first `columns` columns."""
-    weights, work = network.weights, network.scratch
     for feature in range(FEATURES):
         values = table[feature]
         for column in range(whole_batches(columns)):
             values[column] = squashed(values[column])
+    score_columns(network, table, columns)
+
+
+@subroutine
+def score_columns(network: Network, table: Floats, columns: int) -> None:
+    weights, work = network.weights, network.scratch
     biases, outputs = work.layer[0], work.layer[1]
     fill(biases, 0)
     fill(outputs, 0)
@@ -102,32 +100,62 @@ def whole_batches(columns: int) -> int:
 
 
 @subroutine
-def draw_lesson(work: Work, columns: int, chosen: int, now: int) -> int:
-    """Call this after `weigh`. Returns the lesson's length."""
-    scores, blames, own = work.scores, work.blames, work.scores[chosen]
+def draw_rivals(work: Work, columns: int, chosen: int, now: int, sample: Any, drawn: NDArray[Any]) -> None:
+    """Call this after `weigh`. `drawn` gets the chosen column and its rivals, and `sample` their length and sums."""
+    scores, slopes, own = work.scores, work.slopes, work.scores[chosen]
     for column in range(whole_batches(columns)):
-        blames[column] = _rough_exp(scores[column] - own)
-    blames[0] = blames[chosen] = 0
+        slopes[column] = _rough_exp(scores[column] - own)
+    slopes[0] = slopes[chosen] = 0
     odds, ahead, total = float32(1), float32(0), float32(0)
     for column in range(columns):
-        odds += blames[column]
-        ahead += blames[column] / (float32(1) + blames[column])
-    softmax, ranking = float32(SOFTMAX / odds), float32(RANKING * DEPTH / (DEPTH + ahead) ** 2)
+        odds += slopes[column]
+        ahead += slopes[column] / (float32(1) + slopes[column])
     for column in range(columns):
-        behind = float32(1) / (float32(1) + blames[column])
-        blames[column] *= softmax + ranking * behind * behind
-        total += blames[column]
-    work.lesson_columns[0], work.lesson_blames[0] = chosen, -total
+        slopes[column] = _slope(slopes[column], odds, ahead)
+        total += slopes[column]
+    drawn[0].column, drawn[0].slope = chosen, -total
     # Evenly spaced marks along the running sum. The golden ratio moves them from one event to the next.
     step, length = total / float32(RIVALS), 1
     run = step * float32(now * 0.6180339887498949 % 1)
     for column in range(1, columns):
-        run += blames[column]
-        if run > step and length <= RIVALS and blames[column]:
-            blame = step * np.floor(run / step)
-            work.lesson_columns[length], work.lesson_blames[length] = column, blame
-            run, length = run - blame, length + 1
-    return length
+        run += slopes[column]
+        if run > step and length <= RIVALS and slopes[column]:
+            slope = step * np.floor(run / step)
+            drawn[length].column, drawn[length].slope = column, slope
+            drawn[length].odds = _rough_exp(scores[column] - own)
+            run, length = run - slope, length + 1
+    sample.length, sample.odds, sample.ahead = length, odds, ahead
+
+
+@subroutine
+def update_slopes(scores: Floats, sample: Any, drawn: NDArray[Any]) -> None:
+    """For a sample that waited while the weights moved: its slopes at today's `scores` of the drawn candidates.
+
+    Old slopes would go on correcting a mistake that earlier samples have already mended. So each rival stands for
+    as many others as it did, and the two sums over all candidates change as those over the rivals do.
+    """
+    odds_then = odds_now = ahead_then = ahead_now = 1e-30
+    for place in range(1, len(drawn)):
+        rival, now = drawn[place], _rough_exp(scores[place] - scores[0])
+        others = rival.slope / _slope(rival.odds, sample.odds, sample.ahead)
+        odds_then, odds_now = odds_then + others * rival.odds, odds_now + others * now
+        ahead_then += others * rival.odds / (1 + rival.odds)
+        ahead_now += others * now / (1 + now)
+        rival.slope, rival.odds = others, now
+    odds = float32(1 + max((sample.odds - 1) / odds_then, 0.5) * odds_now)
+    ahead = float32(sample.ahead * ahead_now / ahead_then)
+    drawn[0].slope = 0
+    for rival in drawn[1:]:
+        rival.slope *= _slope(rival.odds, odds, ahead)
+        drawn[0].slope -= rival.slope
+
+
+@inlined
+def _slope(own_odds: float32, odds: float32, ahead: float32) -> float32:
+    """Of the loss by a rival's score, where `odds` is 1 + Σ exp d and `ahead` is R."""
+    softmax, ranking = float32(SOFTMAX / odds), float32(RANKING * DEPTH / (DEPTH + ahead) ** 2)
+    behind = float32(1) / (float32(1) + own_odds)
+    return own_odds * (softmax + ranking * behind * behind)
 
 
 @inlined
@@ -138,20 +166,22 @@ def _rough_exp(value: float32) -> float32:
 
 
 @subroutine
-def teach(network: Network, table: Floats, lesson: Lesson, learn_rate: float32) -> None:
+def teach(network: Network, table: Floats, drawn: NDArray[Any], learn_rate: float32) -> None:
+    """The first columns are those of the drawn candidates, and they have just been scored."""
     weights, work, gradient = network.weights, network.scratch, network.scratch.gradient
     biases, outputs, levels = work.layer[0], work.layer[1], work.layer[2]
-    for column, blame in zip(lesson.columns, lesson.blames):  # noqa: B905 (numba has no strict)
+    for column in range(len(drawn)):
+        slope = drawn[column].slope
         fill(levels, 0)
         add_multiple(levels, float32(1), biases)
         for feature in range(FEATURES):
             add_multiple(levels, table[feature, column], weights[feature])
         for unit in range(len(levels)):
-            gradient[_V, unit] += blame * max(levels[unit], float32(0))
+            gradient[_V, unit] += slope * max(levels[unit], float32(0))
             levels[unit] = outputs[unit] if levels[unit] > 0 else float32(0)
-        add_multiple(gradient[_B], blame, levels)
+        add_multiple(gradient[_B], slope, levels)
         for feature in range(FEATURES):
-            add_multiple(gradient[feature], blame * table[feature, column], levels)
+            add_multiple(gradient[feature], slope * table[feature, column], levels)
     for place in range(1, SITUATION):  # the situation's first number is 1
         add_multiple(gradient[_B + place], work.situation[place], gradient[_B])
         add_multiple(gradient[_V + place], work.situation[place], gradient[_V])

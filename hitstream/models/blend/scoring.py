@@ -45,7 +45,7 @@ def assess(state: State, settings: Any, ask: Ask, wanted: int) -> None:
     weigh(state.network, table, columns)
     scores = state.network.scratch.scores
     if settings.latent:
-        add_latent(sheet, scores, state.latent, visit)
+        add_latent(sheet.items[: sheet.lines[0]], scores[1:], state.latent, visit)
     for line in range(sheet.lines[0]):
         sheet.scores[line] = scores[line + 1]
 

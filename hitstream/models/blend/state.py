@@ -12,6 +12,7 @@ from hitstream.models.blend.habits import empty_habits
 from hitstream.models.blend.history import History, empty_history
 from hitstream.models.blend.latent import Latent, empty_latent
 from hitstream.models.blend.network import Network, new_network
+from hitstream.models.blend.samples import Samples, empty_samples
 from hitstream.models.blend.slate import Visit, empty_features, values_of
 from hitstream.models.blend.together import Together, empty_together
 from hitstream.models.blend.trends import Trends, empty_trends
@@ -40,6 +41,7 @@ class State(NamedTuple):
     habits: Floats
     latent: Latent
     network: Network
+    samples: Samples
     scratch: Scratch
 
 
@@ -72,5 +74,6 @@ def empty_state(size: Sizes, memory: int, units: int, seed: int) -> State:
         empty_habits(size.users),
         empty_latent(size.items, size.context_values, size.user_values, seed),
         new_network(units, seed),
+        empty_samples(size.samples + 1),
         Scratch(empty_sheet(size.items + 1), empty_features(), recent, rarity),
     )

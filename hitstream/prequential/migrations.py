@@ -1,0 +1,56 @@
+"""The engine's saved state, from each earlier version to the next. A model's own tables migrate with the model."""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+import numpy as np
+from numpy.lib.recfunctions import require_fields
+
+from hitstream.errors import HitstreamError
+from hitstream.events import Column
+from hitstream.ids import Arrays, SetTable, packed, unpacked
+from hitstream.models.holders import COMMON, Holders
+from hitstream.models.steps import STEP
+from hitstream.models.tables import under
+from hitstream.prequential.clock import QUORUM, new_clock
+from hitstream.prequential.planning import TALLY
+
+
+def _from_1(arrays: Arrays) -> Arrays:
+    """Version 2 doubts times, sorts what waits, and keeps sets as numbers, with the holders of their values."""
+    tally, waiting, clock = arrays["protocol.tally"], arrays["protocol.waiting"], new_clock()
+    clock["time"], clock["support"] = tally["clock"], QUORUM * np.isfinite(tally["clock"])
+    new = {
+        "protocol.clock": clock,
+        "protocol.tally": require_fields(tally, TALLY),
+        "protocol.waiting": require_fields(waiting[np.argsort(waiting["time"], kind="stable")], STEP),
+        "protocol.types": packed(None),
+        "ids.samples": np.array(0),
+        "ids.latest_time": tally["clock"],
+    }
+    new["protocol.tally"]["latest_learned"] = tally["clock"]
+    for kind in ("context", "user_attributes", "item_attributes"):
+        table = SetTable()
+        table.add(unpacked(arrays[f"ids.{kind}"]))
+        new |= under(f"ids.{kind}", table.snapshot())
+        holders = Holders(table)
+        if kind == "context":  # nobody recorded whose they were
+            holders.snapshot()[:] = COMMON
+        elif kind == "user_attributes":
+            names = [name or "" for name in unpacked(arrays["ids.users"])]
+            holders.note(arrays["ids.set_of_user"], Column(names))
+            holders.note(waiting[kind].copy(), Column([names[user] for user in waiting["user"]]))
+        new[f"ids.{kind}.holders"] = holders.snapshot()
+    return arrays | new
+
+
+MIGRATIONS: Final[dict[int, Callable[[Arrays], Arrays]]] = {1: _from_1}
+STATE_VERSION: Final = len(MIGRATIONS) + 1
+
+
+def migrated(meta: dict[str, Any], arrays: Arrays) -> Arrays:
+    if meta["version"] > STATE_VERSION:
+        raise HitstreamError("This checkpoint was written by a later hitstream. Upgrade to open it.")
+    for version in range(meta["version"], STATE_VERSION):
+        arrays = MIGRATIONS[version](arrays)
+    return arrays

@@ -1,6 +1,5 @@
 """The hit rates of docs/blend.md. They do not depend on the machine's load, so `make bench` leaves them out."""
 
-
 import hitstream
 from benchmarks.harness import REAL_LOGS, table
 from benchmarks.offline import loaded

@@ -44,7 +44,7 @@ def favourites(random):
 
 
 def chains(random):
-    for visit in range(EVENTS // 4, ties="in-order"):
+    for visit in range(EVENTS // 4):
         start = random.randrange(SHELVES * SHELF)
         yield from (Event(f"u{visit}", f"i{(start + step) % (SHELVES * SHELF)}") for step in range(4))
 

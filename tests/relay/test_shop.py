@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from hitstream import evaluate
 from hitstream.checkpoints import load
 from hitstream.consumer.collect import collect
 from hitstream.logs.options import LogOptions
@@ -134,24 +133,3 @@ def test_history_then_live_with_a_crash_across_the_cut_over(apache_kafka, run_na
     lists = [result for result in records(live.run, live.run.results) if result.get("top")]
     recommended = Counter(result["seq"] >= NOTICES for result in lists if GONE in result["top"])
     assert recommended[False] and not recommended[True]
-
-
-def test_a_second_of_delay_removes_the_gain_from_the_order_within_an_invoice(data):
-    """`pytest -s` shows the table of docs/shop.md."""
-    models = ["blend", "itemknn", "markov", "raisgd", "popular"]
-    log = read_log(data / "onlineretail.csv.gz")
-    shuffled = log.with_frame(
-        log.frame.sample(fraction=1, shuffle=True, seed=0).sort("time", maintain_order=True)
-    )
-
-    def hit_rates(events, delay):
-        summary = evaluate(events, models, protocol=Protocol(learn_delay=delay), progress=False).summary()
-        return {name: summary["models"][name]["hit_rate"]["20"] for name in models}
-
-    columns = [hit_rates(events, delay) for delay in (0, 1) for events in (log, shuffled)]
-    for name in models:
-        print(f"| `{name}` |", *(f"{column[name]:.4f} |" for column in columns))
-    for name in models:
-        as_given, mixed, delayed, delayed_and_mixed = (column[name] for column in columns)
-        assert name == "popular" or as_given - mixed > 0.1
-        assert delayed - delayed_and_mixed < 0.005

@@ -46,11 +46,11 @@ def test_the_model_with_the_longest_to_go_is_served_first(monkeypatch):
     monkeypatch.setattr(workers, "BLOCK", 100)
     process, served = Prequential.process, []
 
-    def timed(engine, block):
+    def timed(engine, block, last=False):
         if len(block) > 1:
             served.append(engine.spec.name)
         seconds = 10.0 if engine.spec.name == "slow" else 1.0
-        return process(engine, block)._replace(rank_seconds=seconds, learn_seconds=0.0)
+        return process(engine, block, last)._replace(rank_seconds=seconds * (not last), learn_seconds=0.0)
 
     monkeypatch.setattr(Prequential, "process", timed)
     results = evaluate(small_frame(400), ["popular,name=quick", "popular,name=slow"], threads=1)

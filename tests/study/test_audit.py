@@ -55,6 +55,15 @@ def test_order_matters_only_where_it_carries_something(in_order):
     assert order["matters"] == order["models"]["Next"]["matters"] == in_order
 
 
+def test_tested_together_a_basket_no_longer_owes_its_hit_rate_to_its_order():
+    together, in_order = (
+        audit(invoices(True), Spec.of(Next), ties=ties)["order"]["models"]["Next"]
+        for ties in ("together", "in-order")
+    )
+    assert in_order["original"] > 0.7 and in_order["matters"]
+    assert together["original"] < 0.02 and not together["matters"]
+
+
 def test_a_leak_is_listed_with_what_counting_gets_from_it():
     found = audit(small_frame(), "ipitf", "popular", context=["item_category", "ctx_occasion"])
     assert found["leaks"] == ["item_category"]

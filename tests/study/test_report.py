@@ -168,7 +168,10 @@ def test_folders_merge_with_mean_and_spread_over_seeds(tmp_path, command):
 )
 def test_two_revisions_are_two_models_and_never_two_seeds(one, other, seed, same):
     x, y = planted({"m": 0.3}, settings={"seed": 0}), planted({"m": 0.3}, seed=1, settings={"seed": seed})
-    results, seeds = merge({"x": revised(x, revision=one), "y": revised(y, revision=other)})
+    kind = "mine:Model" if isinstance(other, str) else "ipitf"
+    results, seeds = merge(
+        {"x": revised(x, kind=kind, revision=one), "y": revised(y, kind=kind, revision=other)}
+    )
     assert (list(results.models), list(seeds)) == ((["m"], ["m"]) if same else (["m", "m (y)"], []))
 
 

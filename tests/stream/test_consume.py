@@ -162,6 +162,17 @@ def test_results_carry_their_users_groups_and_no_user(embedded_run, log):
     assert set(users).isdisjoint(value for result in results(embedded_run) for value in result.values())
 
 
+def test_waiting_events_are_told_and_are_learned_at_the_end(embedded_run, log, tmp_path):
+    options = {"protocol": Protocol(learn_delay=1e9), "checkpointing": Checkpointing(tmp_path / "state")}
+    append(embedded_run, log, 0, 700)
+    work_until(embedded_run, "popular", 700, **options)
+    assert collect(embedded_run).summary()["models"]["popular"]["waiting"] == 700
+    append(embedded_run, log, 700, len(log))
+    work(embedded_run, "popular", **options)
+    assert collect(embedded_run).summary()["models"]["popular"]["waiting"] == 0
+    assert hitstream.load(tmp_path / "state").recommend(Query("u0"), 1)
+
+
 def test_a_replay_without_the_scored_type_ends_in_an_error_that_lists_the_types(embedded_run):
     replay(read_log([Event("ann", "tea", 1, type="view"), Event("ann", "jam", 2, type="cart")]), embedded_run)
     with pytest.raises(HitstreamError, match=r"--score-on buy matches no.*cart, view"):

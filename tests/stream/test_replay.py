@@ -55,6 +55,11 @@ def test_an_impossible_pace_is_refused(given):
         Pace(**given)
 
 
+def test_speed_needs_times_that_differ(embedded_run):
+    with pytest.raises(HitstreamError, match="no times that differ"):
+        replay(read_log([Event("a", "x", 5), Event("b", "y", 5)]), embedded_run, Pace(speed=10))
+
+
 def test_speed_counts_events_without_times_as_a_second_apart_and_says_so(embedded_run, caplog):
     assert replay(read_log([Event("a", "x"), Event("b", "y")]), embedded_run, Pace(speed=10)) == 2
     assert "has no times" in caplog.text

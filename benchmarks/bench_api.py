@@ -7,7 +7,7 @@ import hitstream
 from benchmarks.harness import REAL_LOGS, best_of, table, target
 from benchmarks.offline import LEARNERS, loaded, timed
 from hitstream import Event, Query
-from hitstream.models.isgd import ISGD
+from hitstream.models.paper.isgd import ISGD
 
 
 def event_by_event(count):

@@ -11,8 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
 from prometheus_client import generate_latest
 
 from benchmarks.harness import best_of, table, target
-from hitstream.consumer.follower import BATCH, Follower
-from hitstream.consumer.metrics import RunCollector
+from hitstream.consumer.exporter.follower import BATCH, Follower
+from hitstream.consumer.exporter.metrics import RunCollector
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.groups import GROUPS

@@ -15,9 +15,9 @@ import psutil
 
 from benchmarks import bare_kafka
 from benchmarks.harness import HITSTREAM, best_of, measure, real_log, table, target
-from hitstream.cli.kafka_options import KafkaOptions
-from hitstream.consumer import model
-from hitstream.consumer.collect import collect
+from hitstream.cli.options.kafka import KafkaOptions
+from hitstream.consumer.exporter.collect import collect
+from hitstream.consumer.model import consume as model
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.models.registry import MODELS

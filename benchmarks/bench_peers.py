@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from benchmarks.harness import PEER_LOGS, table, target
 from benchmarks.offline import LEARNERS, loaded, timed
-from hitstream.ids import IdTable
+from hitstream.models.tables.ids import IdTable
 
 HERE = Path(__file__).parent
 CPU_SECONDS = {"flurs ISGD": 120, "rtrec SLIM": 120, "river FunkMF": 8}

@@ -9,7 +9,7 @@ from confluent_kafka import TopicPartition
 from benchmarks.harness import table, target
 from hitstream.transport.topics import ensure_topic
 from tests.kafka.cluster import Cluster
-from tests.relay.support import START, Live
+from tests.producers.relay.support import START, Live
 
 
 def plain(n):

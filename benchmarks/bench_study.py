@@ -10,7 +10,7 @@ from hitstream.evaluation.workers import BLOCK
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.prequential.engine import Prequential
-from hitstream.study.report import write_report
+from hitstream.report.comparison import write_report
 
 PAPER_SECONDS_PER_EVENT = 0.88 + 0.25 + 0.022 + 0.021
 """The paper's Table 5: iFM, IPITF, CORA and RAISGD."""

@@ -21,8 +21,8 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from hitstream.arrays import Arrays
 from hitstream.errors import HitstreamError
-from hitstream.ids import Arrays
 
 Meta = dict[str, Any]
 Warn = Callable[[str], None]

@@ -100,7 +100,7 @@ def check_no_better_than_chance_on_noise(spec: Spec) -> None:
 
 def check_learns(spec: Spec) -> None:
     """Six of a hundred items take all later events. Any signal finds that: popularity, history, sequence, context."""
-    if spec.kind == "logged":
+    if spec.incumbent:
         return
     random, count, items = Random(0), 1500, 100
     events = sample_events(items + count, items=items, uniform=True)

@@ -5,7 +5,7 @@ from typing import Final
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block
-from hitstream.logs.clock import is_timed
+from hitstream.logs.fields.clock import is_timed
 from hitstream.logs.log import Log
 from hitstream.producers.pacing import Pace, paced
 from hitstream.transport.cluster import Stopped

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from hitstream.cli.log_options import LogPath, ReadOptions
-from hitstream.cli.output import OutputOptions
-from hitstream.cli.protocol_options import Models, ProtocolOptions
+from hitstream.cli.options.log import LogPath, ReadOptions
+from hitstream.cli.options.output import OutputOptions
+from hitstream.cli.options.protocol import Models, ProtocolOptions
 from hitstream.errors import HitstreamError
 
 Threads = Annotated[

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from hitstream.cli.kafka_options import DEFAULT_RUN, KafkaOptions, stop_on_signals
-from hitstream.cli.protocol_options import parse_duration
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, stop_on_signals
+from hitstream.cli.options.protocol import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.scoreboard import DEFAULT_WINDOW
 
@@ -45,8 +45,8 @@ def export(
     ] = None,
 ) -> None:
     """Serve the figures of runs to Prometheus. The first line of output is the address."""
-    from hitstream.consumer import exporter
-    from hitstream.consumer.follower import Follower
+    from hitstream.consumer.exporter import server as exporter
+    from hitstream.consumer.exporter.follower import Follower
 
     cluster = kafka.cluster()
     runs = [kafka.open(name, cluster) for name in dict.fromkeys(run or [DEFAULT_RUN])]

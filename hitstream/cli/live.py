@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from hitstream.cli.kafka_options import DEFAULT_RUN, KafkaOptions, RunName, stop_on_signals
-from hitstream.cli.protocol_options import parse_duration, parse_time
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName, stop_on_signals
+from hitstream.cli.options.protocol import parse_duration, parse_time
 from hitstream.errors import HitstreamError
 
 
@@ -66,8 +66,8 @@ def relay(
 ) -> None:
     """Turn a live topic into a run's one ordered stream, each event exactly once."""
     from hitstream.logs.options import LogOptions
-    from hitstream.producers.relay import Relay
-    from hitstream.producers.source import Source
+    from hitstream.producers.relay.relay import Relay
+    from hitstream.producers.relay.source import Source
     from hitstream.transport.cluster import Cluster, read_properties
 
     target = kafka.open(run)

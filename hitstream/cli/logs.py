@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from hitstream.cli.log_options import LogPath, ReadOptions
+from hitstream.cli.options.log import LogPath, ReadOptions
 from hitstream.errors import HitstreamError
 
 Shape = Literal["lastfm", "palco", "nowplaying", "renttherunway", "epinions"]

@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from hitstream.cli.children import DONE, READY, tell_parent
-from hitstream.cli.kafka_options import DEFAULT_RUN, KafkaOptions, RunName, stop_on_signals
-from hitstream.cli.log_options import LogPath, ReadOptions
-from hitstream.cli.protocol_options import ProtocolOptions, parse_duration
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName, stop_on_signals
+from hitstream.cli.options.log import LogPath, ReadOptions
+from hitstream.cli.options.protocol import ProtocolOptions, parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.protocol import MAX_CUTOFF
+from hitstream.runs.children import DONE, READY, tell_parent
 
 Rate = Annotated[float | None, typer.Option(metavar="N", help="Events a second.")]
 Speed = Annotated[float | None, typer.Option(metavar="N", help="Go at N times the log's own clock.")]
@@ -32,7 +32,7 @@ def replay(
     ] = False,
 ) -> None:
     """Write a log to a run's events topic, flat out unless paced. An interrupted replay resumes."""
-    from hitstream.logs.clock import check_times_differ
+    from hitstream.logs.fields.clock import check_times_differ
     from hitstream.producers import replay as replaying
     from hitstream.producers.pacing import Pace
 
@@ -73,10 +73,10 @@ def consume(
     ] = False,
 ) -> None:
     """Run one model on a run's events: test, train, publish. It ends with the replay."""
-    from hitstream.cli.watchdog import watch_model
-    from hitstream.consumer import model
+    from hitstream.consumer.model import consume as model
     from hitstream.models.specs import parse_spec
     from hitstream.prequential.engine import prepare
+    from hitstream.runs.watchdog import watch_model
 
     every = None if checkpoint_every is None else parse_duration(checkpoint_every, "--checkpoint-every")
     if no_checkpoints and (state or every is not None):
@@ -85,7 +85,7 @@ def consume(
     place.cluster.connect()
     prepare([chosen], lambda text: print(text, file=sys.stderr))
     stop_on_signals(place.cluster.stop)
-    if chosen.own:
+    if chosen.interpreted:
         watch_model(chosen.name)
     checkpointing = None if no_checkpoints else model.Checkpointing(state, every)
     ready = partial(tell_parent, READY)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hitstream.cli.kafka_options import DEFAULT_RUN, KafkaOptions, RunName
-from hitstream.cli.output import OutputOptions
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
+from hitstream.cli.options.output import OutputOptions
 from hitstream.errors import HitstreamError
 from hitstream.scoreboard import DEFAULT_WINDOW
 
@@ -46,9 +46,9 @@ def report(
 def _from_folders(folders: list[Path], output: OutputOptions) -> None:
     from hitstream.evaluation.folders import REPORT_FILES, SUMMARY, as_json, read_results
     from hitstream.evaluation.staging import check_folder
+    from hitstream.report.comparison import write_report
+    from hitstream.report.merge import merge
     from hitstream.scoreboard.board import checked_window
-    from hitstream.study.merge import merge
-    from hitstream.study.report import write_report
 
     if len(folders) > 1 and not output.out:
         raise HitstreamError("A report of several folders needs a place of its own. Add --out DIR.")
@@ -72,8 +72,8 @@ def _from_folders(folders: list[Path], output: OutputOptions) -> None:
 
 
 def _from_topics(run: "Run", state: Path | None, window: int) -> "Results":
-    from hitstream.consumer.collect import collect
-    from hitstream.study.topics import results_of_run
+    from hitstream.consumer.exporter.collect import collect
+    from hitstream.runs.results import results_of_run
 
     run.cluster.connect()
     ledger = collect(run, state, window)

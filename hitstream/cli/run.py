@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from hitstream.cli.kafka_options import KafkaOptions
-from hitstream.cli.log_options import LogPath, ReadOptions
-from hitstream.cli.output import OutputOptions
+from hitstream.cli.options.kafka import KafkaOptions
+from hitstream.cli.options.log import LogPath, ReadOptions
+from hitstream.cli.options.output import OutputOptions
+from hitstream.cli.options.protocol import Models, ProtocolOptions, parse_duration
 from hitstream.cli.parts import Rate, Speed
-from hitstream.cli.protocol_options import Models, ProtocolOptions, parse_duration
 from hitstream.errors import HitstreamError
 
 if TYPE_CHECKING:
@@ -92,12 +92,12 @@ def _compare(
     kafka: KafkaOptions,
 ) -> None:
     from hitstream.cli.display import Display
-    from hitstream.cli.supervisor import Plan, supervise
     from hitstream.evaluation.evaluate import check_log, clock_problems
     from hitstream.evaluation.results import Results
     from hitstream.models.specs import parse_specs
     from hitstream.prequential.engine import prepare
     from hitstream.producers.pacing import Pace
+    from hitstream.runs.supervisor import Plan, supervise
 
     display, pace = Display(), Pace(options.rate, options.speed)
     if (hang_timeout := parse_duration(options.hang_timeout, "--hang-timeout")) < 1:

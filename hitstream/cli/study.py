@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 import typer
 
 from hitstream.cli.evaluate import Threads
-from hitstream.cli.log_options import LogPath, ReadOptions
-from hitstream.cli.output import AsJson, OutputOptions, Overwrite, command_line, show
-from hitstream.cli.protocol_options import Models, ProtocolOptions
+from hitstream.cli.options.log import LogPath, ReadOptions
+from hitstream.cli.options.output import AsJson, OutputOptions, Overwrite, command_line, show
+from hitstream.cli.options.protocol import Models, ProtocolOptions
 from hitstream.errors import HitstreamError
 
 
@@ -88,8 +88,8 @@ def audit(
     from hitstream.evaluation.staging import check_folder
     from hitstream.evaluation.workers import Workers
     from hitstream.models.specs import parse_specs
+    from hitstream.report.findings import AUDIT_FILES, audit_page, write_audit
     from hitstream.study.audit import Auditor
-    from hitstream.study.findings import AUDIT_FILES, audit_page, write_audit
 
     if out:
         check_folder(out, AUDIT_FILES, overwrite)

@@ -7,7 +7,7 @@ from typing import Any, Final
 from hitstream.errors import HitstreamError, ModelError
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.workers import OnlyHungLeft, Pass, Workers
-from hitstream.logs.clock import check_times_differ, is_timed
+from hitstream.logs.fields.clock import check_times_differ, is_timed
 from hitstream.logs.log import Log
 from hitstream.logs.options import LogOptions
 from hitstream.logs.read import DEFAULTS, read_log

@@ -15,7 +15,7 @@ from hitstream.evaluation.results import FORMAT, ModelResult, Results
 from hitstream.evaluation.source import Source
 from hitstream.evaluation.staging import staged
 from hitstream.events import UNSCORED, Ranks
-from hitstream.logs.cells import coded_type
+from hitstream.logs.fields.cells import coded_type
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import Groups
 

@@ -129,7 +129,7 @@ class _Schedule:
             number: f"Model {spec.name} has not returned from {place}."
             for worker in self.workers
             if (number := self._at_work.get(worker)) is not None
-            and (spec := self._passes[number].spec).own
+            and (spec := self._passes[number].spec).interpreted
             and (place := worker.hung_in())
         }
 
@@ -147,7 +147,7 @@ class _Schedule:
             self._at_work[current_thread()] = number
             for seconds_left in blocks:
                 # An own model may hold something that is tied to its thread, such as a database connection.
-                if not self._passes[number].spec.own or self.stopped.is_set():
+                if not self._passes[number].spec.interpreted or self.stopped.is_set():
                     with self._lock:
                         heappush(self._paused, (-seconds_left, number, blocks))
                     break
@@ -159,7 +159,7 @@ class _Schedule:
         self._show(number, 0)
         try:
             engine = Prequential(spec, protocol)
-            parts = log.stream(OWN_BLOCK if spec.own else BLOCK, engine.details)
+            parts = log.stream(OWN_BLOCK if spec.interpreted else BLOCK, engine.details)
             while (part := next(parts, None)) is not None:
                 if isinstance(part, Notice):
                     engine.apply(part)
@@ -170,7 +170,7 @@ class _Schedule:
                 learn_seconds += outcome.learn_seconds
                 self._show(number, done)
                 each = max(outcome.rank_seconds + outcome.learn_seconds, 1e-9) / len(part)
-                if part.first == 0 and not spec.own:
+                if part.first == 0 and not spec.interpreted:
                     size = int(min(max(BLOCK_SECONDS / each, BLOCK), 8 * BLOCK))
                     parts = log.stream(size, engine.details, done)
                 if done < len(log):

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hitstream.events import Codes, Column, first_appearances
-from hitstream.logs.cells import coded_type
+from hitstream.logs.fields.cells import coded_type
 
 Build = Callable[[pl.DataFrame], Sequence[Any]]
 MOST_KEYS: Final = 1 << 24

@@ -8,14 +8,14 @@ import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
-from hitstream.logs.cells import BETWEEN, coded_type, several, text
-from hitstream.logs.limits import longest, over_limits
-from hitstream.logs.names import candidates, find_details, matches
+from hitstream.logs.fields.cells import BETWEEN, coded_type, several, text
+from hitstream.logs.fields.limits import longest, over_limits
+from hitstream.logs.fields.names import candidates, find_details, matches
+from hitstream.logs.fields.times import parse_column
+from hitstream.logs.files.records import NOTICE_KINDS
+from hitstream.logs.files.sources import open_table
+from hitstream.logs.files.table import FAULT, ROW, Table, col, shorten
 from hitstream.logs.options import LogOptions
-from hitstream.logs.records import NOTICE_KINDS
-from hitstream.logs.sources import open_table
-from hitstream.logs.table import FAULT, ROW, Table, col, shorten
-from hitstream.logs.times import parse_column
 
 
 @dataclass(frozen=True)

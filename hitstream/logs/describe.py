@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from hitstream.logs.cells import BETWEEN
+from hitstream.logs.fields.cells import BETWEEN
 from hitstream.logs.log import Log
 
 

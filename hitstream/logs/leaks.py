@@ -10,7 +10,7 @@ from typing import Final
 import numpy as np
 import polars as pl
 
-from hitstream.logs.cells import BETWEEN
+from hitstream.logs.fields.cells import BETWEEN
 
 SEEN_WHILE_RANKING: Final = {"context": "context column", "user_attributes": "user attribute"}
 """The details that can leak, and what one of their columns is called."""

@@ -15,8 +15,8 @@ import polars as pl
 import xxhash
 
 from hitstream.events import DETAILS, Block, Detail, Notice
-from hitstream.logs.cells import split
 from hitstream.logs.coding import Coded
+from hitstream.logs.fields.cells import split
 
 MOST_DETAILS_KEPT: Final = 1 << 17
 TOGETHER: Final = 1 << 13

@@ -10,20 +10,20 @@ import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
-from hitstream.logs.cells import coded_type
-from hitstream.logs.columns import Columns, choose_columns
 from hitstream.logs.companions import Attributes, read_notices
+from hitstream.logs.fields.cells import coded_type
+from hitstream.logs.fields.columns import Columns, choose_columns
+from hitstream.logs.fields.names import usual
+from hitstream.logs.fields.rows import Rows
+from hitstream.logs.fields.times import calendar, seconds
+from hitstream.logs.files.frames import is_frame
+from hitstream.logs.files.records import events_table
+from hitstream.logs.files.sources import open_table
+from hitstream.logs.files.table import ROW, Table
 from hitstream.logs.filters import filtered
-from hitstream.logs.frames import is_frame
 from hitstream.logs.leaks import SEEN_WHILE_RANKING, evidence, leaking
 from hitstream.logs.log import Log
-from hitstream.logs.names import usual
 from hitstream.logs.options import LogOptions
-from hitstream.logs.records import events_table
-from hitstream.logs.rows import Rows
-from hitstream.logs.sources import open_table
-from hitstream.logs.table import ROW, Table
-from hitstream.logs.times import calendar, seconds
 
 DEFAULTS: Final = LogOptions()
 

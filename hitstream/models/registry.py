@@ -4,26 +4,26 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Final
 
 if TYPE_CHECKING:
-    from hitstream.models.described import Described
+    from hitstream.models.built_in import BuiltIn
 
 MODELS: Final = {
-    "isgd": "isgd:ISGD",
-    "raisgd": "raisgd:RAISGD",
-    "cora": "cora:CORA",
-    "ifm": "ifm:IFM",
-    "cp": "cp:CP",
-    "ipitf": "ipitf:IPITF",
-    "popular": "popular:Popular",
-    "popular-in-context": "popular_in_context:PopularInContext",
-    "repeat": "repeat:Repeat",
-    "markov": "markov:Markov",
-    "itemknn": "itemknn:ItemKNN",
+    "isgd": "paper.isgd:ISGD",
+    "raisgd": "paper.raisgd:RAISGD",
+    "cora": "paper.cora:CORA",
+    "ifm": "paper.ifm:IFM",
+    "cp": "paper.cp:CP",
+    "ipitf": "paper.ipitf:IPITF",
+    "popular": "baselines.popular:Popular",
+    "popular-in-context": "baselines.popular_in_context:PopularInContext",
+    "repeat": "baselines.repeat:Repeat",
+    "markov": "baselines.markov:Markov",
+    "itemknn": "baselines.itemknn:ItemKNN",
     "blend": "blend.model:Blend",
-    "logged": "logged:Logged",
+    "logged": "baselines.logged:Logged",
 }
 DEFAULT_SET: Final = ("raisgd", "ipitf", "popular", "repeat", "itemknn", "blend")
 
 
-def built_in(kind: str) -> "type[Described]":
-    model: type[Described] = resolve_name(f"hitstream.models.{MODELS[kind]}")
+def built_in(kind: str) -> "type[BuiltIn]":
+    model: type[BuiltIn] = resolve_name(f"hitstream.models.{MODELS[kind]}")
     return model

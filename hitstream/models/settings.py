@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hitstream.errors import HitstreamError, suggest
+from hitstream.kernels.jit import record_type
 
 
 class Settings(BaseModel):
@@ -41,4 +42,4 @@ def _record_type(settings: type[Settings]) -> np.dtype[Any]:
     kinds: dict[Any, str] = {int: "i8", bool: "?"}
     fields = [(name, kinds.get(field.annotation, "f4")) for name, field in settings.model_fields.items()]
     # A last field of its own keeps numba from taking one model's settings for a subtype of another's.
-    return np.dtype([*fields, (settings.__name__, "?")], align=True)
+    return record_type([*fields, (settings.__name__, "?")], align=True)

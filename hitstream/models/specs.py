@@ -9,7 +9,8 @@ from typing import Any, Final
 
 from hitstream.errors import HitstreamError, ModelError, suggest
 from hitstream.identity import Identity
-from hitstream.models.own import check_own, find_class, import_path, revision_of
+from hitstream.models.built_in import BuiltIn, Interface
+from hitstream.models.own.loading import check_own, find_class, import_path, interface_of, revision_of
 from hitstream.models.registry import DEFAULT_SET, MODELS, built_in
 from hitstream.protocol import Protocol
 
@@ -34,8 +35,12 @@ class Spec:
     @classmethod
     def of(cls, model: str | type, name: str | None = None, **given: Any) -> "Spec":
         """From a built-in model's name, an own class or its place, and settings."""
-        if isinstance(model, type) and model.__module__.startswith("hitstream.models."):
-            model = vars(model)["kind"]
+        if (
+            isinstance(model, type)
+            and (kind := vars(model).get("kind")) in [*MODELS]
+            and built_in(kind) is model
+        ):
+            model = kind
         if isinstance(model, type) or ":" in model:
             own = model if isinstance(model, type) else find_class(model)
             kind, short, settings = import_path(own) if model is own else str(model), own.__name__, given
@@ -66,6 +71,19 @@ class Spec:
     @property
     def baseline(self) -> bool:
         return self.own is None and bool(self.model_type.baseline)
+
+    @property
+    def incumbent(self) -> bool:
+        return issubclass(self.model_type, BuiltIn) and self.model_type.incumbent
+
+    @property
+    def interface(self) -> Interface:
+        return interface_of(self.model_type)
+
+    @property
+    def interpreted(self) -> bool:
+        """Each step is a call of the user's code, which may be slow or hang."""
+        return self.interface in ("recommender", "vectors")
 
     @property
     def text(self) -> str:

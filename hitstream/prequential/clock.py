@@ -9,13 +9,13 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined
+from hitstream.kernels.jit import inlined, record_type
 
 LEAP: Final = 900.0
 """Seconds. Less than any slip of a time zone, and than the usual end of a session."""
 QUORUM: Final = 16
 VOTES_OF_ANOTHER_USER: Final = 4
-CLOCK: Final = np.dtype(
+CLOCK: Final = record_type(
     [
         ("time", "f8"),
         ("support", "i8"),  # votes for the clock so far

@@ -3,27 +3,30 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from time import thread_time
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from hitstream.compiled import compiling
+from hitstream.arrays import Arrays, under, within
 from hitstream.errors import HitstreamError
-from hitstream.events import UNSCORED, Block, Notice, Ranks
+from hitstream.events import UNSCORED, Block, Notice, Query, Ranks
 from hitstream.identity import Identity
-from hitstream.ids import Arrays
-from hitstream.models.builtin import BuiltIn
-from hitstream.models.contract import Forgetful, VectorModel
-from hitstream.models.logged import Logged
+from hitstream.kernels.jit import compiling
+from hitstream.models.built_in import Interface
 from hitstream.models.specs import Spec
-from hitstream.models.steps import Job
-from hitstream.models.tables import under, within
-from hitstream.models.vocabulary import Vocabulary
 from hitstream.prequential.migrations import STATE_VERSION, migrated
-from hitstream.prequential.own import OwnRunner, VectorRunner
+from hitstream.prequential.own_runners import OwnRunner, VectorRunner
 from hitstream.prequential.planner import Planner
 from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
+from hitstream.prequential.steps import TIMES, Job
 from hitstream.protocol import Protocol
+
+RUNNERS: Final[dict[Interface, type[Runner]]] = {
+    "compiled": CompiledRunner,
+    "logged": LoggedRunner,
+    "recommender": OwnRunner,
+    "vectors": VectorRunner,
+}
 
 
 class Outcome(NamedTuple):
@@ -43,7 +46,7 @@ class Prequential:
 
     def __init__(self, spec: Spec, protocol: Protocol, shard: tuple[int, int] = (0, 1), top: int = 0) -> None:
         self.spec, self.protocol, self.top = spec, protocol, top
-        self.runner = _runner(spec, protocol)
+        self.runner = RUNNERS[spec.interface](spec.name, spec.build(), protocol)
         self.planner = Planner(
             protocol, shard, self.runner.vocabulary, self.runner.sets, self.runner.takes_samples
         )
@@ -56,7 +59,7 @@ class Prequential:
 
     @property
     def items(self) -> int:
-        return self.planner.items
+        return self.runner.vocabulary.learned_items
 
     @property
     def waiting(self) -> int:
@@ -87,19 +90,23 @@ class Prequential:
             first=int(block.first),
             depth=self.protocol.depth,
             restricted=bool(self.protocol.exclude_seen or self.runner.vocabulary.unavailable),
-            seen=self.planner.memory.seen,
+            seen=self.planner.state.seen,
             ranks=np.full(len(block), UNSCORED, np.uint8),
             lists=np.empty((len(block), self.top), np.int32),
             list_scores=np.empty(self.top),
-            clock=np.zeros(4, np.int64),
+            times=np.zeros(1, TIMES),
         )
         lists: Lists | None = [None] * len(block) if self.top else None
         self.runner.run(job, block, lists)
         self.planner.release(job.steps)
-        *_, ranking, learning = job.clock.tolist()
+        ranking, learning = job.times["ranking"].item(), job.times["learning"].item()
         seconds = thread_time() - started
         learn_seconds = seconds * learning / max(ranking + learning, 1)
         return Outcome(job.ranks, seconds - learn_seconds, learn_seconds, lists)
+
+    def recommend(self, query: Query, n: int) -> list[str]:
+        """From what has been learned so far."""
+        return self.runner.recommend(query, n)
 
     def apply(self, notice: Notice) -> None:
         vocabulary = self.runner.vocabulary
@@ -132,30 +139,19 @@ class Prequential:
             raise HitstreamError(f"This checkpoint is of another model: {conflict}.")
         self.runner.vocabulary.restore(within("ids", arrays))
         self.planner.restore(within("protocol", arrays))
-        self.runner.restore(within("model", arrays), stored.revision)
+        self.runner.restore(within("model", arrays))
         self.planner.filtered, self.runner.unlisted = meta["counts"]["filtered"], meta["counts"]["unlisted"]
 
 
 def prepare(specs: Iterable[Spec], announce: Callable[[str], None]) -> None:
     """Compile what the cache lacks, once, so that the threads or processes that follow need not."""
     for spec in specs:
-        with compiling("the engine" if spec.own else spec.kind, announce):
+        with compiling("the engine" if spec.interpreted else spec.kind, announce):
             _warm_up(spec)
 
 
 def _warm_up(spec: Spec) -> None:
     """No event, so that no settings can make it fail; and no own model, which may be costly to make."""
-    Prequential(Spec.of("logged") if spec.own else spec, Protocol()).process(Block.of([]))
-
-
-def _runner(spec: Spec, protocol: Protocol) -> Runner:
-    model = spec.build()
-    if spec.own is None:
-        assert isinstance(model, BuiltIn | Logged)
-        if isinstance(model, Logged):
-            return LoggedRunner(spec.name, model, Vocabulary())
-        return CompiledRunner(spec.name, model)
-    if protocol.forget_after is not None and not isinstance(model, Forgetful):
-        raise HitstreamError(f"--forget-after needs a method forget(self, user) on the model {spec.name}.")
-    runner = VectorRunner if isinstance(model, VectorModel) else OwnRunner
-    return runner(spec.name, model, protocol.learn_on)
+    engine = Prequential(Spec.of("logged") if spec.interpreted else spec, Protocol(score="known-context"))
+    engine.process(Block.of([]))
+    engine.runner.warm_up()

@@ -4,31 +4,41 @@ from collections.abc import Callable
 from typing import Any, Final
 
 import numpy as np
-from numpy.lib.recfunctions import require_fields
+from numpy.lib.recfunctions import rename_fields, repack_fields, require_fields
 
+from hitstream.arrays import Arrays, packed, under, unpacked
 from hitstream.errors import HitstreamError
 from hitstream.events import Column
-from hitstream.ids import Arrays, SetTable, packed, unpacked
-from hitstream.models.holders import COMMON, Holders
-from hitstream.models.steps import STEP
-from hitstream.models.tables import under
+from hitstream.models.tables.holders import COMMON, Holders
+from hitstream.models.tables.ids import SetTable
 from hitstream.prequential.clock import QUORUM, new_clock
-from hitstream.prequential.planning import TALLY
+from hitstream.prequential.state import COUNTERS
+from hitstream.prequential.steps import STEP
 
 
 def _from_1(arrays: Arrays) -> Arrays:
     """Version 2 doubts times, sorts what waits, and keeps sets as numbers, with the holders of their values."""
-    tally, waiting, clock = arrays["protocol.tally"], arrays["protocol.waiting"], new_clock()
-    clock["time"], clock["support"] = tally["clock"], QUORUM * np.isfinite(tally["clock"])
+    counters, users, seen, waiting = (
+        rename_fields(
+            repack_fields(arrays[f"protocol.{name}"]), {"visitor": "lifetime", "visitors": "lifetimes"}
+        )
+        for name in ("tally", "people", "seen", "waiting")
+    )
+    clock = new_clock()
+    clock["time"], clock["support"] = counters["clock"], QUORUM * np.isfinite(counters["clock"])
     new = {
         "protocol.clock": clock,
-        "protocol.tally": require_fields(tally, TALLY),
+        "protocol.users": users,
+        "protocol.seen": seen,
+        "protocol.counters": require_fields(counters, COUNTERS),
         "protocol.waiting": require_fields(waiting[np.argsort(waiting["time"], kind="stable")], STEP),
         "protocol.types": packed(None),
+        "model.revision": np.array(1),
+        "ids.learned_items": counters["items"],
         "ids.samples": np.array(0),
-        "ids.latest_time": tally["clock"],
+        "ids.latest_time": counters["clock"],
     }
-    new["protocol.tally"]["latest_learned"] = tally["clock"]
+    new["protocol.counters"]["latest_learned"] = counters["clock"]
     for kind in ("context", "user_attributes", "item_attributes"):
         table = SetTable()
         table.add(unpacked(arrays[f"ids.{kind}"]))
@@ -41,7 +51,7 @@ def _from_1(arrays: Arrays) -> Arrays:
             holders.note(arrays["ids.set_of_user"], Column(names))
             holders.note(waiting[kind].copy(), Column([names[user] for user in waiting["user"]]))
         new[f"ids.{kind}.holders"] = holders.snapshot()
-    return arrays | new
+    return {name: arrays[name] for name in arrays.keys() - {"protocol.tally", "protocol.people"}} | new
 
 
 MIGRATIONS: Final[dict[int, Callable[[Arrays], Arrays]]] = {1: _from_1}

@@ -1,4 +1,4 @@
-"""Keeps the protocol's memory: it numbers a block's ids, makes room, and has `planning` work out the steps."""
+"""Turns blocks into steps: it numbers their ids, applies the rules, and grows and saves the protocol's state."""
 
 from itertools import compress
 from math import inf
@@ -7,28 +7,19 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
+from hitstream.arrays import Arrays, packed, unpacked, with_room
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Codes, Column, Detail
-from hitstream.ids import Arrays, packed, unpacked, with_room
-from hitstream.models.queue import empty_queue
-from hitstream.models.steps import FORGET, LEARN, MOST_SAMPLES, RANK, STEP
-from hitstream.models.vocabulary import SET_KINDS, Vocabulary
+from hitstream.models.tables.queue import empty_queue
+from hitstream.models.tables.vocabulary import SET_KINDS, Vocabulary
 from hitstream.prequential.clock import new_clock
-from hitstream.prequential.planning import (
-    PERSON,
-    TALLY,
-    Arrivals,
-    Memory,
-    Renumbering,
-    Rules,
-    drop_from_queue,
-    insert_seen,
-    plan,
-)
+from hitstream.prequential.rules import Arrivals, drop_from_queue, insert_seen, plan
+from hitstream.prequential.state import COUNTERS, USER, ProtocolState, Rules
+from hitstream.prequential.steps import FORGET, LEARN, MOST_SAMPLES, RANK, STEP, Steps
+from hitstream.prequential.waiting import Renumbering
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import SEEN
 
-Steps = NDArray[Any]
 MOST_TYPES: Final = 100
 
 
@@ -66,62 +57,60 @@ class Planner:
             reads_context="context" in sets,
             takes_samples=takes_samples,
         )
-        self.memory = Memory(
+        self.state = ProtocolState(
             clock=new_clock(),
-            tally=np.zeros(1, TALLY),
-            people=np.zeros(0, PERSON),
+            counters=np.zeros(1, COUNTERS),
+            users=np.zeros(0, USER),
             idle=empty_queue(0),
             context_known=np.zeros(0, np.bool_),
             seen=np.zeros(1, SEEN),
             waiting=np.zeros(0, STEP),
             free_slots=np.zeros(MOST_SAMPLES * takes_samples, np.int32),
         )
-        self.memory.tally["latest_learned"] = -inf
+        self.state.counters["latest_learned"] = -inf
         self._steps = np.zeros(0, STEP)
 
     @property
     def items(self) -> int:
         """How many were learned."""
-        return int(self.memory.tally["items"][0])
+        return int(self.state.counters["items"][0])
 
     @property
     def waiting(self) -> Steps:
-        tally = self.memory.tally[0]
-        return self.memory.waiting[tally["first_waiting"] : tally["end_of_waiting"]]
+        counters = self.state.counters[0]
+        return self.state.waiting[counters["first_waiting"] : counters["end_of_waiting"]]
 
     def plan(self, block: Block, last: bool = False) -> Steps:
         """The steps are valid until the next call. Call `release` once the model has taken them."""
         vocabulary, learned = self.vocabulary, self.items
         acts, user, item = self._number_ids(block)
-        sets = [self._number_sets(block, kind) for kind in SET_KINDS]
+        sets = {kind: self._number_sets(block, kind) for kind in SET_KINDS}
         self._make_room(len(block))
         times = np.require(block.time, np.float64, ["C", "W"])
-        events = Arrivals(int(block.first), times, acts, user, item, *sets, last)  # type: ignore[call-arg, arg-type]
+        events = Arrivals(int(block.first), times, acts, user, item, last=last, **sets)
         unlearned = np.arange(learned, len(vocabulary.items.names), dtype=np.int32)
         items = Renumbering(learned, unlearned.copy(), unlearned.copy())
-        count = plan(self._rules, self.memory, vocabulary.sets["context"].sets, events, items, self._steps)
+        count = plan(self._rules, self.state, vocabulary.sets["context"].sets, events, items, self._steps)
         if items.old.tobytes() != unlearned.tobytes():
             vocabulary.renumber_items(learned, [vocabulary.items.names[item] for item in items.old.tolist()])
             waiting = self.waiting["item"]
             waiting[waiting >= learned] = items.new[waiting[waiting >= learned] - learned]
-        tally = self.memory.tally[0]
-        vocabulary.samples, vocabulary.latest_time = (
-            int(tally["sample_slots"]),
-            float(tally["latest_learned"]),
-        )
+        counters = self.state.counters[0]
+        vocabulary.learned_items, vocabulary.samples = self.items, int(counters["sample_slots"])
+        vocabulary.latest_time = float(counters["latest_learned"])
         return self._steps[:count]
 
     def release(self, steps: Steps) -> None:
         """Free the numbers of the users who were forgotten, and did not come back in the same block."""
         if self.protocol.forget_after is not None:
             users = steps["user"][steps["acts"] == FORGET]
-            self.vocabulary.users.release(set(users[self.memory.people["visitor"][users] == 0].tolist()))
+            self.vocabulary.users.release(set(users[self.state.users["lifetime"][users] == 0].tolist()))
 
     def erase(self, user: int) -> None:
         """The caller releases the user's number."""
         if self.protocol.forget_after is not None:
-            drop_from_queue(self.memory.idle, user)
-        self.memory.people[user] = 0
+            drop_from_queue(self.state.idle, user)
+        self.state.users[user] = 0
         if (theirs := self.waiting["user"] == user).any():
             self._keep_waiting(self.waiting[~theirs], 0)
             self._list_free_slots()
@@ -135,20 +124,22 @@ class Planner:
         sizes = self.vocabulary.sizes()
         return {
             "types": packed(None if self.types is None else sorted(filter(None, self.types))),
-            "clock": self.memory.clock,
-            "tally": self.memory.tally,
-            "people": self.memory.people[: sizes.users],
-            "idle": self.memory.idle[: sizes.users + 1],
-            "context_known": self.memory.context_known[: sizes.context_values],
+            "clock": self.state.clock,
+            "counters": self.state.counters,
+            "users": self.state.users[: sizes.users],
+            "idle": self.state.idle[: sizes.users + 1],
+            "context_known": self.state.context_known[: sizes.context_values],
             "seen": self._seen_by_known_users(),
             "waiting": self.waiting,
         }
 
     def restore(self, arrays: Arrays) -> None:
         self.types = None if (types := unpacked(arrays["types"])) is None else set(types)
-        self.memory = self.memory._replace(**{name: arrays[name] for name in arrays.keys() - {"types"}})
-        self._keep_waiting(arrays["waiting"], 0)
-        self._keep_seen(arrays["seen"], 0)
+        self.state = self.state._replace(
+            **{name: arrays[name].view(getattr(self.state, name).dtype) for name in arrays.keys() - {"types"}}
+        )
+        self._keep_waiting(self.state.waiting, 0)
+        self._keep_seen(self.state.seen, 0)
         self._list_free_slots()
 
     def _number_ids(self, block: Block) -> tuple[Codes, Codes, Codes]:
@@ -193,38 +184,37 @@ class Planner:
         return sets
 
     def _make_room(self, events: int) -> None:
-        memory, users = self.memory, len(self.vocabulary.users.names)
-        self.memory = memory._replace(
-            people=with_room(memory.people, users),
-            idle=with_room(memory.idle, users + 1) if self.protocol.forget_after else memory.idle,
-            context_known=with_room(memory.context_known, len(self.vocabulary.sets["context"].values)),
+        state, users = self.state, len(self.vocabulary.users.names)
+        self.state = state._replace(
+            users=with_room(state.users, users),
+            idle=with_room(state.idle, users + 1) if self.protocol.forget_after else state.idle,
+            context_known=with_room(state.context_known, len(self.vocabulary.sets["context"].values)),
         )
-        seen, end = int(memory.tally["seen"][0]), int(memory.tally["end_of_waiting"][0])
+        seen, end = int(state.counters["seen"][0]), int(state.counters["end_of_waiting"][0])
         to_learn = events + len(self.waiting)
-        if self._rules.waits and end + events >= len(memory.waiting):
+        if self._rules.waits and end + events >= len(state.waiting):
             self._keep_waiting(self.waiting, to_learn)
-        if self.protocol.exclude_seen and 3 * (seen + to_learn) > 2 * len(memory.seen):
+        if self.protocol.exclude_seen and 3 * (seen + to_learn) > 2 * len(state.seen):
             self._keep_seen(self._seen_by_known_users(), to_learn)
         to_forget = users + events if self.protocol.forget_after else 0
         if len(self._steps) <= (most := events + to_learn + to_forget):
-            self._steps = np.empty(
-                2 * most + 1, STEP
-            )  # the system gives no memory to the part that stays unused
+            # The system gives no memory to the part that stays unused.
+            self._steps = np.empty(2 * most + 1, STEP)
 
     def _keep_waiting(self, steps: Steps, room: int) -> None:
-        self.memory = self.memory._replace(waiting=with_room(steps.copy(), len(steps) + room + 1))
-        self.memory.tally["first_waiting"], self.memory.tally["end_of_waiting"] = 0, len(steps)
+        self.state = self.state._replace(waiting=with_room(steps.copy(), len(steps) + room + 1))
+        self.state.counters["first_waiting"], self.state.counters["end_of_waiting"] = 0, len(steps)
 
     def _list_free_slots(self) -> None:
-        free = np.setdiff1d(np.arange(1, self.memory.tally["sample_slots"][0] + 1), self.waiting["sample"])
-        self.memory.free_slots[: len(free)], self.memory.tally["free_slots"] = free, len(free)
+        free = np.setdiff1d(np.arange(1, self.state.counters["sample_slots"][0] + 1), self.waiting["sample"])
+        self.state.free_slots[: len(free)], self.state.counters["free_slots"] = free, len(free)
 
     def _seen_by_known_users(self) -> NDArray[Any]:
-        rows = self.memory.seen[self.memory.seen["visitor"] != 0]
-        return rows[self.memory.people["visitor"][rows["user"]] == rows["visitor"]]  # type: ignore[no-any-return]
+        rows = self.state.seen[self.state.seen["lifetime"] != 0]
+        return rows[self.state.users["lifetime"][rows["user"]] == rows["lifetime"]]  # type: ignore[no-any-return]
 
     def _keep_seen(self, rows: NDArray[Any], room: int) -> None:
-        self.memory = self.memory._replace(seen=np.zeros(1 << (2 * (len(rows) + room)).bit_length(), SEEN))
-        self.memory.tally["seen"] = len(rows)
+        self.state = self.state._replace(seen=np.zeros(1 << (2 * (len(rows) + room)).bit_length(), SEEN))
+        self.state.counters["seen"] = len(rows)
         if len(rows):
-            insert_seen(self.memory.seen, rows)
+            insert_seen(self.state.seen, rows)

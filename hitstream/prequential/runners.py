@@ -1,18 +1,22 @@
-"""Runners take the planned steps through one kind of model. This file has those of the built-in models."""
+"""The one interface through which the engine runs any model, and the runners of the built-in ones."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from hitstream.events import MISS, UNSCORED, Block, Detail
-from hitstream.identity import Revision
-from hitstream.ids import Arrays
-from hitstream.models.builtin import BuiltIn
-from hitstream.models.steps import RANK, Job
-from hitstream.models.vocabulary import Vocabulary
+from hitstream.arrays import Arrays
+from hitstream.errors import ModelError
+from hitstream.events import MISS, UNSCORED, Block, Detail, Query
+from hitstream.models.compiled import CompiledModel
+from hitstream.models.tables.vocabulary import Vocabulary
 from hitstream.prequential.excluded import Excluded
-from hitstream.ranking.shortlist import NOBODY
+from hitstream.prequential.loop import take_steps
+from hitstream.prequential.steps import RANK, Job
+from hitstream.protocol import Protocol
 
 Lists = list[list[str] | None]
 
@@ -26,12 +30,21 @@ class Runner(ABC):
     unlisted = 0
     """Events that the protocol would score, but for which the model had no list."""
 
-    def __init__(self, name: str, model: Any, vocabulary: Vocabulary) -> None:
-        self.name, self.model, self.vocabulary = name, model, vocabulary
+    def __init__(self, name: str, model: Any, protocol: Protocol) -> None:
+        self.name, self.model, self.vocabulary = name, model, Vocabulary()
 
     @abstractmethod
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
-        """Fill in the ranks, the `lists` if they are wanted, and the times in `job.clock`."""
+        """Fill in the job's ranks and times, and the `lists` if they are wanted."""
+
+    def recommend(self, query: Query, n: int) -> list[str]:
+        """The best `n` items, none of them excluded or unavailable."""
+        time = self.vocabulary.latest_time if query.time is None else query.time
+        query = replace(query, time=time, exclude=self.vocabulary.unavailable.union(query.exclude))
+        return checked_list(self.model.recommend(query, n), query.exclude, n)
+
+    def warm_up(self) -> None:  # noqa: B027 (a runner need not have compiled code)
+        """Compile what an empty block does not."""
 
     def erase(self, user: str) -> None:
         if (number := self.vocabulary.users.numbers.get(user)) is not None:
@@ -43,34 +56,39 @@ class Runner(ABC):
         """None if the model cannot be saved."""
         return {}
 
-    def restore(self, arrays: Arrays, revision: Revision) -> None:  # noqa: B027 (a runner need not have state)
+    def restore(self, arrays: Arrays) -> None:  # noqa: B027 (a runner need not have state)
         pass
 
 
 class CompiledRunner(Runner):
-    model: BuiltIn
+    model: CompiledModel
 
-    def __init__(self, name: str, model: BuiltIn) -> None:
-        super().__init__(name, model, model.vocabulary)
+    def __init__(self, name: str, model: CompiledModel, protocol: Protocol) -> None:
+        self.name, self.model, self.vocabulary = name, model, model.vocabulary
         self.details = self.sets = model.details
-        self.takes_samples = model.takes_samples
+        self.takes_samples = model.operations.takes_samples
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
-        if (failed := self.model.run(job)) >= 0:
+        if (failed := self.model.call(take_steps, job)) >= 0:
             raise self.model.diverged(f"Model {self.name} diverged at event {job.steps['seq'][failed]}")
         if lists is not None:
-            names = self.vocabulary.items.names
             for row in np.flatnonzero(job.ranks != UNSCORED).tolist():
-                lists[row] = [names[item] for item in job.lists[row].tolist() if item != NOBODY]
+                lists[row] = self.vocabulary.names_of(job.lists[row])
+
+    def recommend(self, query: Query, n: int) -> list[str]:
+        return self.model.recommend(query, n)
+
+    def warm_up(self) -> None:
+        self.model.compile_erasure()
 
     def erase(self, user: str) -> None:
         self.model.forget(user)
 
     def snapshot(self) -> Arrays:
-        return self.model.snapshot()
+        return self.model.snapshot() | {"revision": np.array(self.model.revision)}
 
-    def restore(self, arrays: Arrays, revision: Revision) -> None:
-        self.model.restore(self.model.migrated(arrays, int(revision or 1)))
+    def restore(self, arrays: Arrays) -> None:
+        self.model.restore(self.model.migrated(arrays, arrays["revision"].item()))
 
 
 class LoggedRunner(Runner):
@@ -84,15 +102,15 @@ class LoggedRunner(Runner):
         items, rows = list(block.item), steps["seq"] - job.first
         known = (steps["item"] >= 0) & (steps["item"] < steps["items"])
         ranks = []
-        for row, candidate, visitor in zip(
-            rows.tolist(), known.tolist(), steps["visitor"].tolist(), strict=True
+        for row, candidate, lifetime in zip(
+            rows.tolist(), known.tolist(), steps["lifetime"].tolist(), strict=True
         ):
             shown, rank = served[row], MISS
             if shown is None:
                 rank = UNSCORED
             elif lists is not None or items[row] in shown:
                 excluded = (
-                    Excluded(self.vocabulary, job.seen, visitor, job.first + row) if job.restricted else ()
+                    Excluded(self.vocabulary, job.seen, lifetime, job.first + row) if job.restricted else ()
                 )
                 best = self.model.usable(shown, excluded)
                 if candidate and items[row] in best[: job.depth]:
@@ -102,3 +120,17 @@ class LoggedRunner(Runner):
             ranks.append(rank)
         job.ranks[rows] = ranks
         self.unlisted += ranks.count(UNSCORED)
+
+
+def checked_list(answer: Sequence[str], excluded: Set[str], n: int) -> list[str]:
+    if answer is None or isinstance(answer, str | Set):
+        raise ModelError(f"recommend() returned {answer!r:.60}, not a list of item ids, best first")
+    best = list(islice(answer, n))
+    for item in best:
+        if not isinstance(item, str):
+            raise ModelError(f"recommend() returned {item!r:.60}; item ids are text, as in the events")
+        if item in excluded:
+            raise ModelError(f"recommend() returned {item!r}, which is in query.exclude")
+    if len(set(best)) < len(best):
+        raise ModelError(f"recommend() returned {next(i for i in best if best.count(i) > 1)!r} twice")
+    return best

@@ -5,10 +5,10 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined
+from hitstream.kernels.jit import inlined, record_type
 
-SEEN: Final = np.dtype([("visitor", "i8"), ("since", "i8"), ("user", "i4"), ("item", "i4")])
-"""A row of the hash table of what users had. A visitor is one lifetime of a user, numbered from 1."""
+SEEN: Final = record_type([("lifetime", "i8"), ("since", "i8"), ("user", "i4"), ("item", "i4")])
+"""A row of the hash table of what users had. Lifetimes of users are numbered from 1."""
 
 
 class Candidates(NamedTuple):
@@ -18,28 +18,28 @@ class Candidates(NamedTuple):
     """False when every one of them is allowed."""
     hidden: NDArray[np.bool_]
     seen: NDArray[Any]
-    visitor: int
+    lifetime: int
     """Whose items in `seen` to leave out; 0 for nobody's."""
     now: int
     """Rows of `seen` from this event on lie in the future."""
 
 
 @inlined
-def seen_slot(seen: NDArray[Any], visitor: int, item: int) -> int:
+def seen_slot(seen: NDArray[Any], lifetime: int, item: int) -> int:
     """The row of this pair, or the free one where it belongs. The table's length is a power of two."""
-    key = np.uint64(visitor) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(item)
+    key = np.uint64(lifetime) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(item)
     slot = np.int64(((key ^ (key >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)) >> np.uint64(24))
     while True:
         slot &= len(seen) - 1
-        if seen[slot].visitor == 0 or (seen[slot].visitor == visitor and seen[slot].item == item):
+        if seen[slot].lifetime == 0 or (seen[slot].lifetime == lifetime and seen[slot].item == item):
             return slot  # type: ignore[return-value]
         slot += 1
 
 
 @inlined
-def had(seen: NDArray[Any], visitor: int, item: int, now: int) -> bool:
-    row = seen[seen_slot(seen, visitor, item)]
-    return bool(row.visitor != 0 and row.since < now)
+def had(seen: NDArray[Any], lifetime: int, item: int, now: int) -> bool:
+    row = seen[seen_slot(seen, lifetime, item)]
+    return bool(row.lifetime != 0 and row.since < now)
 
 
 @inlined
@@ -48,7 +48,7 @@ def allowed(candidates: Candidates, item: int) -> bool:
         return True
     if candidates.hidden[item]:
         return False
-    return candidates.visitor == 0 or not had(candidates.seen, candidates.visitor, item, candidates.now)
+    return candidates.lifetime == 0 or not had(candidates.seen, candidates.lifetime, item, candidates.now)
 
 
 @inlined

@@ -4,16 +4,17 @@ A rank is a count of the items that beat the event's own. The count stops at the
 end within a few tiles, and nothing is sorted.
 """
 
-from typing import Final, NamedTuple
+from typing import Annotated, Final, NamedTuple
 
 import numpy as np
 
-from hitstream.compiled import compiled, inlined
+from hitstream.arrays import Floats, Saved
 from hitstream.events import MISS
+from hitstream.kernels.jit import compiled, inlined
+from hitstream.kernels.simd import LANES, TILE, count_bits, dot, lowest_bit
 from hitstream.ranking.candidates import Candidates, allowed, beats
 from hitstream.ranking.shortlist import Shortlist, offer
-from hitstream.ranking.simd import LANES, TILE, count_bits, dot, lowest_bit
-from hitstream.ranking.sketch import Floats, Sketch, contenders, draw_sketch, empty_sketch, make_probe
+from hitstream.ranking.sketch import Sketch, contenders, draw_sketch, empty_sketch, make_probe
 
 DIVERGED: Final = -1
 LARGEST_SQUARED_LENGTH: Final = np.float32(1e18)
@@ -21,7 +22,7 @@ LARGEST_SQUARED_LENGTH: Final = np.float32(1e18)
 
 
 class Catalogue(NamedTuple):
-    rows: Floats
+    rows: Annotated[Floats, Saved("rows")]
     scratch: Sketch
 
 
@@ -39,7 +40,7 @@ def finite(vector: Floats) -> bool:
 
 
 @compiled
-def publish(catalogue: Catalogue, item: int) -> bool:
+def quantise(catalogue: Catalogue, item: int) -> bool:
     """Call this when an item's row has changed. False if the row is not finite."""
     row = catalogue.rows[item]
     squared_length = dot(row, row)
@@ -50,9 +51,9 @@ def publish(catalogue: Catalogue, item: int) -> bool:
 
 
 @compiled
-def publish_all(catalogue: Catalogue) -> None:
+def quantise_all(catalogue: Catalogue) -> None:
     for item in range(len(catalogue.rows)):
-        publish(catalogue, item)
+        quantise(catalogue, item)
 
 
 @compiled

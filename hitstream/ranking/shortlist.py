@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hitstream.compiled import compiled, inlined
+from hitstream.kernels.jit import compiled, inlined
 from hitstream.ranking.candidates import beats
 
 NOBODY = np.iinfo(np.int32).max
@@ -32,7 +32,7 @@ def offer(shortlist: Shortlist, item: Any, score: Any) -> None:
 @compiled
 def sort_shortlist(shortlist: Shortlist) -> None:
     """Best first."""
-    items, scores = shortlist
+    items, scores = shortlist.items, shortlist.scores
     for last in range(len(items) - 1, 0, -1):
         item, score = items[last], scores[last]
         items[last], scores[last] = items[0], scores[0]
@@ -41,7 +41,7 @@ def sort_shortlist(shortlist: Shortlist) -> None:
 
 @compiled
 def _replace_worst(shortlist: Shortlist, length: int, item: np.int32, score: np.float64) -> None:
-    items, scores = shortlist
+    items, scores = shortlist.items, shortlist.scores
     place = 0
     while 2 * place + 1 < length:
         child = 2 * place + 1

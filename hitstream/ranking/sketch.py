@@ -10,10 +10,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined
-from hitstream.ranking.simd import TILE, compare_tile, dot
+from hitstream.arrays import Floats
+from hitstream.kernels.jit import inlined
+from hitstream.kernels.simd import TILE, compare_tile, dot
 
-Floats = NDArray[np.float32]
 ITEM_LENGTH: Final = 127
 LARGEST_QUERY_CODE: Final = 63
 """Keeps the sum of two products within 16 bits."""
@@ -54,14 +54,14 @@ def empty_sketch(items: int, width: int) -> Sketch:
     aligned = memory[-memory.ctypes.data % 64 :][: tiles * TILE * width]
     codes = np.zeros(width, np.int8)
     return Sketch(
-        aligned.view(np.uint16).reshape(tiles, width // 2, TILE),
-        np.zeros((tiles, TILE), np.int16),
-        np.zeros((tiles, TILE), np.float32),
-        codes,
-        codes.view(np.uint16),
-        np.zeros(width // 2, np.uint32),
-        np.zeros(width, np.float32),
-        np.zeros((24, 2), np.int64),
+        tiles=aligned.view(np.uint16).reshape(tiles, width // 2, TILE),
+        starts=np.zeros((tiles, TILE), np.int16),
+        scales=np.zeros((tiles, TILE), np.float32),
+        codes=codes,
+        code_pairs=codes.view(np.uint16),
+        query_pairs=np.zeros(width // 2, np.uint32),
+        errors=np.zeros(width, np.float32),
+        close_calls=np.zeros((24, 2), np.int64),
     )
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, Self
 
+from hitstream.arrays import Arrays
 from hitstream.errors import HitstreamError
 from hitstream.events import Ranks
-from hitstream.ids import Arrays
 from hitstream.protocol import DEFAULT_CUTOFFS, Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.groups import Groups

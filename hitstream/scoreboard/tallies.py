@@ -6,8 +6,8 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
+from hitstream.arrays import Arrays
 from hitstream.events import UNSCORED
-from hitstream.ids import Arrays
 from hitstream.scoreboard.statistics import CRITICAL, both_scored, differences, mcnemar, quality, rank_counts
 from hitstream.scoreboard.tracks import Track
 from hitstream.scoreboard.verdict import Evidence

@@ -1,1 +1,1 @@
-"""The study tools: tuning, audits, reports and the paper's experiment."""
+"""The study tools: tuning, audits and the paper's experiment."""

@@ -201,7 +201,7 @@ def _against(results: Results, names: Sequence[str], baseline: str | None) -> Fi
 
 
 def _reads(spec: Spec) -> frozenset[str]:
-    return DETAILS if spec.own else getattr(spec.build(), "details", frozenset())
+    return DETAILS if spec.interpreted else getattr(spec.build(), "details", frozenset())
 
 
 def _seed_of(spec: Spec) -> Any:

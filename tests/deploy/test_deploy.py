@@ -20,7 +20,7 @@ import yaml
 
 from hitstream.transport.ends import read_head
 from hitstream.transport.topics import partitions_of
-from tests.exporter.support import writer
+from tests.consumer.exporter.support import writer
 from tests.stream.support import Processes, put, run_on, until
 from tests.support import ROOT, missing
 

@@ -7,7 +7,7 @@ import pytest
 
 from hitstream import HitstreamError, Protocol, read_results, write_results
 from hitstream.evaluation.staging import staged
-from hitstream.study.report import write_report
+from hitstream.report.comparison import write_report
 from tests.study.support import planted, revised
 from tests.support import ROOT
 

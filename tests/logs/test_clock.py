@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from hitstream import Event, HitstreamError
-from hitstream.logs.clock import FUTURE, STRAY, YEAR
 from hitstream.logs.describe import describe
+from hitstream.logs.fields.clock import FUTURE, STRAY, YEAR
 
 START, DAY, IN_2050 = 1_700_000_000, 86_400, 2_524_608_000
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from hitstream.errors import HitstreamError
 from hitstream.events import MAX_CELL_VALUES, MAX_ID_BYTES, Event, Notice
-from hitstream.logs import files
-from hitstream.logs.cells import user_id, user_ids
+from hitstream.logs.fields.cells import user_id, user_ids
+from hitstream.logs.files import text as files
 from tests.logs.support import entries, pairs
 
 WIDE = "user_id,item_id,ts,item_kind,userAge,ctx_shop,colour\nu,i,1700000000,a|b,30,web,red\n"

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Event
-from hitstream.logs import files
 from hitstream.logs.describe import describe
+from hitstream.logs.files import text as files
 from tests.logs.support import entries, pairs
 from tests.support import REAL_LOGS
 

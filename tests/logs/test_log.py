@@ -15,10 +15,10 @@ from hitstream.cli.main import app
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.evaluate import evaluate
 from hitstream.events import DETAILS, Block, Event, Notice
-from hitstream.logs import dictionary
 from hitstream.logs import log as log_module
-from hitstream.logs.cells import text
 from hitstream.logs.describe import describe
+from hitstream.logs.fields import dictionary
+from hitstream.logs.fields.cells import text
 from hitstream.logs.generate import SHAPES, generate
 from hitstream.logs.read import read_log
 from hitstream.scoreboard.statistics import is_hit

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hitstream.errors import HitstreamError
-from hitstream.logs.times import calendar, parse_column, parse_each, seconds
+from hitstream.logs.fields.times import calendar, parse_column, parse_each, seconds
 
 MIDNIGHT = datetime(2016, 4, 20, tzinfo=UTC).timestamp()
 AFTERNOON = MIDNIGHT + 15.5 * 3600

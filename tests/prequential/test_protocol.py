@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitstream import Event, HitstreamError, Notice, Protocol, Query, Spec
-from hitstream.cli.protocol_options import ProtocolOptions
+from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.events import MISS, UNSCORED, Block
-from hitstream.models.holders import MOST_HOLDERS
+from hitstream.models.tables.holders import MOST_HOLDERS
 from hitstream.prequential.engine import Prequential
 from hitstream.testing import answers, sample_events
 
@@ -158,7 +158,7 @@ def test_the_rows_of_forgotten_users_are_used_again():
     answers(engine, [Event(f"session {seq // 2}", f"i{seq % 50}", seq) for seq in range(20_000)], size=100)
     assert engine.users <= 51
     assert len(engine.runner.model.state.users.rows) < 200
-    assert len(engine.planner.memory.seen) <= 1024
+    assert len(engine.planner.state.seen) <= 1024
 
 
 def test_logged_has_the_ranks_of_the_model_whose_lists_were_served():

@@ -16,11 +16,11 @@ from hitstream.ranking.products import (
     empty_catalogue,
     list_by_product,
     padded,
-    publish,
+    quantise,
     rank_by_product,
 )
-from hitstream.ranking.sheet import empty_sheet, list_from_sheet, rank_on_sheet
 from hitstream.ranking.shortlist import NOBODY, Shortlist, sort_shortlist
+from hitstream.ranking.sparse import empty_scores, list_by_scores, rank_by_scores
 
 SHAPES = {
     "normal": lambda random, shape: random.normal(size=shape),
@@ -84,7 +84,7 @@ def test_ranks_and_lists_by_product_are_those_of_a_full_sort(case):
     random = np.random.default_rng(case.seed)
     catalogue = empty_catalogue(case.items, padded(case.factors))
     catalogue.rows[:, : case.factors] = SHAPES[case.rows](random, (case.items, case.factors))
-    assert all(publish(catalogue, item) for item in range(case.items))
+    assert all(quantise(catalogue, item) for item in range(case.items))
     query = catalogue.rows[0] * (-1 if case.query == "minus a row" else 1)
     if case.query in SHAPES:
         query[: case.factors] = SHAPES[case.query](random, (1, case.factors))[0]
@@ -109,20 +109,20 @@ def test_so_they_are_on_a_processor_without_avx2():
 
 
 @given(st.integers(0, 2**32), st.integers(1, 80), st.sampled_from([1, 5, 100]), st.booleans())
-def test_ranks_and_lists_from_a_sheet_are_those_of_a_full_sort(seed, items, depth, restricted):
+def test_ranks_and_lists_from_sparse_scores_are_those_of_a_full_sort(seed, items, depth, restricted):
     random = np.random.default_rng(seed)
-    candidates, sheet = draw_candidates(random, items, restricted), empty_sheet(items)
+    candidates, sparse = draw_candidates(random, items, restricted), empty_scores(items)
     listed = random.permutation(candidates.items)[: random.integers(0, items + 1)]
     scores = np.full(items, -np.inf)
     scores[listed] = random.integers(-2, 3, len(listed))
-    sheet.lines[0], sheet.line_of[listed] = len(listed), np.arange(len(listed)) + 1
-    sheet.items[: len(listed)], sheet.scores[: len(listed)] = listed, scores[listed]
+    sparse.entries[0], sparse.entry_of[listed] = len(listed), np.arange(len(listed)) + 1
+    sparse.items[: len(listed)], sparse.scores[: len(listed)] = listed, scores[listed]
     assert_agrees_with_a_sort(
         scores,
         candidates,
         depth,
-        lambda item: rank_on_sheet(sheet, candidates, item, depth),
-        lambda shortlist: list_from_sheet(sheet, candidates, shortlist),
+        lambda item: rank_by_scores(sparse, candidates, item, depth),
+        lambda shortlist: list_by_scores(sparse, candidates, shortlist),
     )
 
 
@@ -132,4 +132,4 @@ def test_a_vector_that_is_not_finite_is_never_ranked(value):
     candidates = Candidates(1, False, np.zeros(1, bool), np.zeros(1, SEEN), 0, 0)
     assert rank_by_product(catalogue, np.full(8, value, np.float32), candidates, 0, 20) == DIVERGED
     catalogue.rows[0, 3] = value
-    assert not publish(catalogue, 0)
+    assert not quantise(catalogue, 0)

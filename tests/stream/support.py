@@ -11,7 +11,7 @@ import orjson
 from confluent_kafka import TopicPartition
 
 from hitstream import evaluate, read_results
-from hitstream.consumer.collect import collect
+from hitstream.consumer.exporter.collect import collect
 from hitstream.events import Block, Event, Notice
 from hitstream.transport.cluster import Cluster
 from hitstream.transport.reader import EventReader

@@ -8,9 +8,9 @@ import pytest
 
 import hitstream
 from hitstream import checkpoints
-from hitstream.consumer import progress
-from hitstream.consumer.collect import collect
-from hitstream.consumer.model import Checkpointing, consume
+from hitstream.consumer.exporter.collect import collect
+from hitstream.consumer.model import checkpointing as progress
+from hitstream.consumer.model.consume import Checkpointing, consume
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Event, Notice, Query
 from hitstream.logs.read import read_log

@@ -10,7 +10,7 @@ import time
 import polars as pl
 import pytest
 
-from hitstream.consumer.ledger import Ledger
+from hitstream.consumer.exporter.ledger import Ledger
 from hitstream.logs.generate import generate
 from hitstream.transport.ends import read_tail
 from tests.stream.support import ANY_PORT, assert_as_offline, own_model, stored, until, where

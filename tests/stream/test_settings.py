@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from hitstream.cli.kafka_options import KafkaOptions
+from hitstream.cli.options.kafka import KafkaOptions
 from hitstream.errors import HitstreamError
 from hitstream.transport import cluster
 from hitstream.transport.cluster import Cluster, read_properties

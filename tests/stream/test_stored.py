@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from hitstream.consumer.model import Checkpointing, consume
+from hitstream.consumer.model.consume import Checkpointing, consume
 from hitstream.errors import HitstreamError
 from hitstream.events import Event, Notice
 from hitstream.models.specs import parse_spec

@@ -1,5 +1,5 @@
-"""`blend`. Start at `model`; `scoring` and `learning` are its two halves, and `network` weighs the `features`.
+"""`blend`. Start at `model`; `scoring` leads from a query to scores, and `network` weighs the `features`.
 
-Each signal has a file with its tables, how it counts an event, and what it puts on the `slate`: `trends`, `history`,
-`together`, `attributes`, `context`, `habits` and `latent`.
+Each signal has a file with its tables, how it counts an event, and how it describes the `candidates`: `trends`,
+`history`, `together`, `attributes`, `context`, `habits` and `latent`.
 """

@@ -4,19 +4,19 @@ Every item keeps a profile: a count for each of a fixed number of bins. The firs
 Values take the others in turn, as they are first learned, and share them once there are more values than bins.
 """
 
-from typing import Final, NamedTuple
+from typing import Annotated, Final, NamedTuple
 
 import numpy as np
 from numpy import float32, uint32
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined, inlined_view, subroutine
+from hitstream.arrays import Floats, Saved
 from hitstream.events import Codes
+from hitstream.kernels.jit import inlined, inlined_view, subroutine
 from hitstream.models.blend import features
+from hitstream.models.blend.candidates import CandidateFeatures, Visit, consult, squashed
 from hitstream.models.blend.history import DAY
-from hitstream.models.blend.slate import Slate, Visit, consult, squashed
-from hitstream.models.tally import Tally, count_at, empty_tally
-from hitstream.ranking.sketch import Floats
+from hitstream.models.tables.top_counts import TopCounts, count_at, empty_top_counts
 
 HALF_LIFE: Final = 10_000.0
 PAUSES: Final = 10
@@ -29,24 +29,32 @@ _BINS: Final = 80
 
 
 class Values(NamedTuple):
-    leaders: Tally
-    bins: NDArray[np.uint32]
+    leaders: Annotated[TopCounts, Saved("leaders")]
+    bins: Annotated[NDArray[np.uint32], Saved("bins")]
     """0 until the value is first learned."""
 
 
 class Contexts(NamedTuple):
-    context: Values
-    user: Values
-    profiles: Floats
-    totals: NDArray[np.int64]
+    context: Annotated[Values, Saved("context")]
+    user: Annotated[Values, Saved("user")]
+    profiles: Annotated[Floats, Saved("profiles")]
+    totals: Annotated[NDArray[np.int64], Saved("totals")]
     """The profile of all items together."""
-    values_seen: NDArray[np.int64]
+    values_seen: Annotated[NDArray[np.int64], Saved("values_seen")]
 
 
 def empty_contexts(items: int, context_values: int, user_values: int) -> Contexts:
-    context, user = (Values(empty_tally(n, 256), np.zeros(n, uint32)) for n in (context_values, user_values))
+    context, user = (
+        Values(empty_top_counts(n, 256), np.zeros(n, uint32)) for n in (context_values, user_values)
+    )
     profiles = np.zeros((items, _BINS), float32)
-    return Contexts(context, user, profiles, np.zeros(_BINS, np.int64), np.zeros(1, np.int64))
+    return Contexts(
+        context=context,
+        user=user,
+        profiles=profiles,
+        totals=np.zeros(_BINS, np.int64),
+        values_seen=np.zeros(1, np.int64),
+    )
 
 
 @inlined
@@ -85,34 +93,38 @@ def count_context(contexts: Contexts, visit: Visit, item: int) -> None:
 
 
 @subroutine
-def consult_context(slate: Slate, nominating: bool, contexts: Contexts, visit: Visit) -> None:
+def consult_context(described: CandidateFeatures, nominating: bool, contexts: Contexts, visit: Visit) -> None:
     for of_user, (table, values) in enumerate(_tables(contexts, visit)):
         feature, nominees = (features.LEADS_USER_VALUE, 16) if of_user else (features.LEADS_CONTEXT, 64)
         for value in values:
-            consult(slate, nominating, table.leaders, value, nominees // len(values), feature, 2000.0)
+            consult(described, nominating, table.leaders, value, nominees // len(values), feature, 2000.0)
 
 
 @subroutine
-def describe_suitability(slate: Slate, contexts: Contexts, visit: Visit) -> None:
-    for column in range(slate.sheet.lines[0] + 1):
-        slate.features[features.SUITS_CONTEXT, column] = slate.features[features.SUITS_MOMENT, column] = 4
+def describe_suitability(described: CandidateFeatures, contexts: Contexts, visit: Visit) -> None:
+    for column in range(described.sparse.entries[0] + 1):
+        described.features[features.SUITS_CONTEXT, column] = described.features[
+            features.SUITS_MOMENT, column
+        ] = 4
     for bin in _moment_bins(visit):
-        _multiply_by_lift(slate, contexts, bin, features.SUITS_MOMENT, float32(10))
+        _multiply_by_lift(described, contexts, bin, features.SUITS_MOMENT, float32(10))
     for of_user, (table, values) in enumerate(_tables(contexts, visit)):
         for value in values:
             if table.bins[value]:
                 doubt = float32(40 if of_user else 10)
-                _multiply_by_lift(slate, contexts, table.bins[value], features.SUITS_CONTEXT, doubt)
+                _multiply_by_lift(described, contexts, table.bins[value], features.SUITS_CONTEXT, doubt)
 
 
 @inlined
-def _multiply_by_lift(slate: Slate, contexts: Contexts, bin: int, feature: int, doubt: float32) -> None:
+def _multiply_by_lift(
+    described: CandidateFeatures, contexts: Contexts, bin: int, feature: int, doubt: float32
+) -> None:
     """P(bin | item) / P(bin), as if each item also had `doubt` events that were spread like everybody's."""
-    sheet, values = slate.sheet, slate.features[feature]
+    sparse, values = described.sparse, described.features[feature]
     rarity = float32(contexts.totals[_EVERY_EVENT] / (contexts.totals[bin] + 1))
-    for line in range(sheet.lines[0]):
-        profile = contexts.profiles[uint32(sheet.items[line])]
-        values[line + 1] *= (rarity * profile[uint32(bin)] + doubt) / (profile[_EVERY_EVENT] + doubt)
+    for entry in range(sparse.entries[0]):
+        profile = contexts.profiles[uint32(sparse.items[entry])]
+        values[entry + 1] *= (rarity * profile[uint32(bin)] + doubt) / (profile[_EVERY_EVENT] + doubt)
 
 
 @inlined_view

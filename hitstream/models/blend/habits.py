@@ -5,10 +5,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy import float32
 
-from hitstream.compiled import inlined
+from hitstream.arrays import Floats
+from hitstream.kernels.jit import inlined
+from hitstream.models.blend.candidates import Visit, squashed
 from hitstream.models.blend.history import SESSION_SECONDS
-from hitstream.models.blend.slate import Visit, squashed
-from hitstream.ranking.sketch import Floats
 
 
 class Traits(NamedTuple):
@@ -50,8 +50,10 @@ def count_habits(habits: Floats, visit: Visit, traits: Traits) -> None:
 
 
 @inlined
-def describe_situation(situation: Floats, habits: Floats, visit: Visit, steps: float, shelf: float) -> None:
-    """The first number stays 1. `steps` and `shelf` count the events behind the last item's rows."""
+def describe_situation(
+    situation: Floats, habits: Floats, visit: Visit, steps: float, value_events: float
+) -> None:
+    """The first number stays 1. `steps` and `value_events` count the events behind the last item's rows."""
     in_session = visit.events > 0 and visit.pause < SESSION_SECONDS
     situation[1] = visit.events == 0
     situation[2] = in_session
@@ -60,7 +62,7 @@ def describe_situation(situation: Floats, habits: Floats, visit: Visit, steps: f
     situation[5] = 0.5 * squashed(visit.events)
     situation[6] = 0.5 * squashed(habits[_SESSION_EVENTS]) * in_session
     situation[7] = 0.5 * squashed(steps)
-    situation[8] = 0.5 * squashed(shelf)
+    situation[8] = 0.5 * squashed(value_events)
     for habit in range(_SESSION_EVENTS):
         situation[_OTHERS + habit] = habits[habit]
     for place in range(1, SITUATION):

@@ -1,37 +1,56 @@
 """The user's own items: how often, how lately, in what context, at what hour, and after what."""
 
-from typing import Any, Final, NamedTuple
+from typing import Annotated, Any, Final, NamedTuple
 
 import numpy as np
 from numpy import float32, uint32
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined, subroutine
-from hitstream.ids import Sets
+from hitstream.arrays import Floats, Saved
+from hitstream.kernels.jit import inlined, record_type, subroutine
 from hitstream.models.blend import features
-from hitstream.models.blend.slate import Slate, Visit, column_of, consult, nominate, values_of
-from hitstream.models.tally import Tally, clear_row, count_in, empty_tally, fading
-from hitstream.models.trails import Trails, clear_trail, empty_trails, extend_trail, trail_length, trail_slot
-from hitstream.ranking.sketch import Floats
+from hitstream.models.blend.candidates import (
+    CandidateFeatures,
+    Visit,
+    column_of,
+    consult,
+    nominate,
+    values_of,
+)
+from hitstream.models.tables.ids import Sets
+from hitstream.models.tables.top_counts import TopCounts, clear_row, count_in, empty_top_counts, fading
+from hitstream.models.tables.trails import (
+    Trails,
+    clear_trail,
+    empty_trails,
+    extend_trail,
+    trail_length,
+    trail_slot,
+)
 
 SESSION_SECONDS: Final = 1800
 DAY: Final = 86_400
 HALF_LIFE: Final = 300
 """In the user's own events."""
-MOMENT: Final = np.dtype([("pause", "f4"), ("context", "u4")])
+MOMENT: Final = record_type([("pause", "f4"), ("context", "u4")])
 
 
 class History(NamedTuple):
-    own: Tally
-    trails: Trails
-    moments: NDArray[Any]
+    own: Annotated[TopCounts, Saved("own")]
+    trails: Annotated[Trails, Saved("trails")]
+    moments: Annotated[NDArray[Any], Saved("moments")]
     """Beside each item of a trail: the seconds since the event before it, and its context."""
-    last_time: NDArray[np.float64]
+    last_time: Annotated[NDArray[np.float64], Saved("last_time")]
 
 
 def empty_history(users: int, length: int) -> History:
     moments = np.zeros((users, length), MOMENT)
-    return History(empty_tally(users, length), empty_trails(users, length), moments, np.zeros(users))
+    return History(
+        own=empty_top_counts(users, length),
+        trails=empty_trails(users, length),
+        moments=moments,
+        last_time=np.zeros(users),
+    )
 
 
 @inlined
@@ -54,24 +73,31 @@ def forget_history(history: History, user: int) -> None:
 
 @subroutine
 def consult_history(
-    slate: Slate, nominating: bool, history: History, visit: Visit, contexts: Sets, rarity: Floats
+    described: CandidateFeatures,
+    nominating: bool,
+    history: History,
+    visit: Visit,
+    contexts: Sets,
+    rarity: Floats,
 ) -> None:
     """`rarity` has a weight for each value of the query's context, and zero for any other."""
     own, user = history.own, uint32(visit.user)
-    consult(slate, nominating, own, user, own.items.shape[1], features.OWN, 4.0 * (own.heads[user].total + 3))
-    sheet, table = slate
+    consult(
+        described, nominating, own, user, own.items.shape[1], features.OWN, 4.0 * (own.heads[user].total + 3)
+    )
+    sparse, table = described.sparse, described.features
     if nominating:
-        nominate(sheet, visit.recent)
+        nominate(sparse, visit.recent)
         return
     seconds, in_session, echoes = visit.pause, 4.0, 0
     slot = np.int64(trail_slot(history.trails, visit.user, 0))
     for back in range(len(visit.recent)):
-        column, moment = column_of(sheet, visit.recent[back]), history.moments[user, slot - back]
+        column, moment = column_of(sparse, visit.recent[back]), history.moments[user, slot - back]
         if table[features.OWN_EVENTS_AGO, column] == 0:
             table[features.OWN_EVENTS_AGO, column] = float32(128) / float32(back + 1)
             table[features.OWN_SECONDS_AGO, column] = float32(1e6) / float32(seconds + 60)
         elif table[features.OWN_EVENTS_AGO, column] > 128 / 5 and echoes < 12:  # one of the latest few, again
-            _describe_echo(slate, visit.recent, back)
+            _describe_echo(described, visit.recent, back)
             echoes += 1
         if visit.pause < SESSION_SECONDS and seconds < SESSION_SECONDS + visit.pause:
             table[features.OWN_IN_SESSION, column] += in_session
@@ -82,16 +108,16 @@ def consult_history(
             table[features.OWN_IN_CONTEXT, column] += rarity[uint32(value)]
         seconds, in_session = seconds + moment.pause, 0.9 * in_session
     if len(visit.recent):
-        table[features.LAST, column_of(sheet, visit.recent[0])] = 15
+        table[features.LAST, column_of(sparse, visit.recent[0])] = 15
 
 
 @inlined
-def _describe_echo(slate: Slate, recent: NDArray[np.uint32], back: int) -> None:
+def _describe_echo(described: CandidateFeatures, recent: NDArray[np.uint32], back: int) -> None:
     """One of the latest items also lies `back` events ago. Users often retrace their steps from there."""
-    sheet, table = slate
+    sparse, table = described.sparse, described.features
     is_last = recent[back] == recent[0]
     if is_last:
-        table[features.OWN_FOLLOWER, column_of(sheet, recent[back - 1])] += 8
+        table[features.OWN_FOLLOWER, column_of(sparse, recent[back - 1])] += 8
     for near in range(max(1, back - 12), min(len(recent), back + 8)):
         closeness = float32(8 if is_last else 3) / abs(float32(near - back) + float32(0.7))
-        table[features.OWN_NEIGHBOUR, column_of(sheet, recent[near])] += closeness
+        table[features.OWN_NEIGHBOUR, column_of(sparse, recent[near])] += closeness

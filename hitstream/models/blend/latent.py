@@ -4,20 +4,20 @@ The query is the sum of a vector for each context value, each user value and the
 the user's latest items, which count less as they lie further back. Users have no vector of their own.
 """
 
-from typing import Any, Final, NamedTuple
+from typing import Annotated, Any, Final, NamedTuple
 
 import numpy as np
 from numpy import float32, uint32
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined, subroutine
+from hitstream.arrays import Floats, Saved
+from hitstream.kernels.jit import inlined, subroutine
+from hitstream.kernels.layers import BATCH, add_multiple
+from hitstream.kernels.simd import dot
+from hitstream.models.blend.candidates import Visit
 from hitstream.models.blend.context import PAUSES, kind_of_pause
-from hitstream.models.blend.slate import Visit
-from hitstream.models.blend.vector import BATCH, add_multiple
-from hitstream.models.factors import fill
-from hitstream.models.randomness import Generator, draw_normal, seeded
-from hitstream.ranking.simd import dot
-from hitstream.ranking.sketch import Floats
+from hitstream.models.paper.factors import fill
+from hitstream.models.tables.randomness import Generator, draw_normal, seeded
 
 FACTORS: Final = BATCH
 """A row has one number more: AdaGrad's sum of squared gradients."""
@@ -26,24 +26,36 @@ WINDOW: Final = 8
 DECAY: Final = float32(0.8)
 
 
+class Directions(NamedTuple):
+    query: Floats
+    gradient: Floats
+
+
 class Latent(NamedTuple):
-    items: Floats
-    earlier: Floats
+    items: Annotated[Floats, Saved("items")]
+    earlier: Annotated[Floats, Saved("earlier")]
     """Items as parts of a query."""
-    context: Floats
-    user: Floats
-    pauses: Floats
-    generator: Generator
-    scratch: Floats
-    """The query, and its gradient."""
+    context: Annotated[Floats, Saved("context")]
+    user: Annotated[Floats, Saved("user")]
+    pauses: Annotated[Floats, Saved("pauses")]
+    generator: Annotated[Generator, Saved("generator")]
+    scratch: Directions
 
 
 def empty_latent(items: int, context_values: int, user_values: int, seed: int) -> Latent:
     def vectors(rows: int) -> Floats:
         return np.zeros((rows, FACTORS + 1), float32)
 
-    tables = vectors(items), vectors(items), vectors(context_values), vectors(user_values), vectors(PAUSES)
-    return Latent(*tables, seeded(seed), np.zeros((2, FACTORS), float32))
+    scratch = Directions(query=np.zeros(FACTORS, float32), gradient=np.zeros(FACTORS, float32))
+    return Latent(
+        items=vectors(items),
+        earlier=vectors(items),
+        context=vectors(context_values),
+        user=vectors(user_values),
+        pauses=vectors(PAUSES),
+        generator=seeded(seed),
+        scratch=scratch,
+    )
 
 
 @inlined
@@ -56,7 +68,7 @@ def draw_item(latent: Latent, item: int) -> None:
 
 @subroutine
 def add_latent(items: NDArray[np.int32], scores: Floats, latent: Latent, visit: Visit) -> None:
-    query = latent.scratch[0]
+    query = latent.scratch.query
     fill(query, 0)
     _visit_parts(latent, visit, False)
     for place, item in enumerate(items):
@@ -66,12 +78,12 @@ def add_latent(items: NDArray[np.int32], scores: Floats, latent: Latent, visit: 
 @subroutine
 def teach_latent(drawn: NDArray[Any], latent: Latent, visit: Visit) -> None:
     """Call this after `add_latent`."""
-    query, gradient = latent.scratch[0], latent.scratch[1]
+    query, gradient = latent.scratch.query, latent.scratch.gradient
     fill(gradient, 0)
     for candidate in drawn:
         vector = latent.items[candidate.item]
-        add_multiple(gradient, candidate.slope, vector)
-        _descend(vector, candidate.slope, query)
+        add_multiple(gradient, candidate.score_gradient, vector)
+        _descend(vector, candidate.score_gradient, query)
     _visit_parts(latent, visit, True)
 
 
@@ -89,11 +101,11 @@ def _visit_parts(latent: Latent, visit: Visit, learning: bool) -> None:
 
 
 @inlined
-def _visit(part: Floats, weight: float32, scratch: Floats, learning: bool) -> None:
+def _visit(part: Floats, weight: float32, scratch: Directions, learning: bool) -> None:
     if learning:
-        _descend(part, weight, scratch[1])
+        _descend(part, weight, scratch.gradient)
     else:
-        add_multiple(scratch[0], weight, part)
+        add_multiple(scratch.query, weight, part)
 
 
 @inlined

@@ -1,25 +1,31 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 
-from hitstream.compiled import inlined_view, int64
-from hitstream.events import as_id
-from hitstream.models.blend.history import forget_history
-from hitstream.models.blend.learning import take_in
-from hitstream.models.blend.samples import erase_samples, keep_sample
+from hitstream.kernels.jit import inlined_view, int64, subroutine
+from hitstream.kernels.layers import BATCH
+from hitstream.models.blend.attributes import ItemAttributes, count_attributes, likeness
+from hitstream.models.blend.candidates import CandidateFeatures, Visit, column_of, squashed
+from hitstream.models.blend.context import count_context
+from hitstream.models.blend.habits import Traits, count_habits
+from hitstream.models.blend.history import count_history, forget_history
+from hitstream.models.blend.latent import draw_item
+from hitstream.models.blend.samples import erase_samples, keep_sample, train_on_sample
 from hitstream.models.blend.scoring import assess
-from hitstream.models.blend.slate import Slate, column_of
-from hitstream.models.blend.state import State, empty_state, visit_of
-from hitstream.models.blend.vector import BATCH
-from hitstream.models.builtin import BuiltIn
-from hitstream.models.factors import Seed, fill
+from hitstream.models.blend.state import State, empty_state, item_attributes_of, visit_of
+from hitstream.models.blend.together import count_together
+from hitstream.models.blend.trends import count_trends
+from hitstream.models.compiled import CompiledModel
+from hitstream.models.operations import CodedQuery, Target
+from hitstream.models.paper.factors import Seed, fill
 from hitstream.models.settings import Settings
-from hitstream.models.sparse import sparse_loop
-from hitstream.models.steps import Ask, Choice
-from hitstream.models.vocabulary import Sizes
+from hitstream.models.sparse import sparse_operations
+from hitstream.models.tables.top_counts import holds
+from hitstream.models.tables.vocabulary import Sizes
 from hitstream.ranking.candidates import Candidates
-from hitstream.ranking.sheet import clear_sheet
+from hitstream.ranking.sparse import clear_scores
 
 
 class BlendSettings(Settings):
@@ -49,25 +55,63 @@ class BlendSettings(Settings):
 
 
 @inlined_view
-def _score(state: State, settings: Any, ask: Ask, candidates: Candidates, depth: int) -> None:
-    assess(state, settings, ask, int64(-1))
+def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidates, depth: int) -> None:
+    assess(state, settings, query, int64(-1))
 
 
 @inlined_view
-def _sample(state: State, settings: Any, ask: Ask, choice: Choice) -> None:
-    sheet = state.scratch.sheet
-    if not choice.ranked:
-        clear_sheet(sheet)
-        assess(state, settings, ask, choice.item)
-    if column_of(sheet, choice.item):
-        slate = Slate(sheet, state.scratch.features)
-        keep_sample(state.samples, choice.sample, slate, state.network, visit_of(state, ask), choice.item)
+def _sample(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
+    sparse = state.scratch.sparse
+    if not target.ranked:
+        clear_scores(sparse)
+        assess(state, settings, query, target.item)
+    if column_of(sparse, target.item):
+        described = CandidateFeatures(sparse, state.scratch.features)
+        keep_sample(
+            state.samples, target.sample, described, state.network, visit_of(state, query), target.item
+        )
 
 
-@inlined_view
-def _learn(state: State, settings: Any, ask: Ask, choice: Choice) -> bool:
-    take_in(state, settings, ask, choice)
+@subroutine
+def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bool:
+    visit, item, table = visit_of(state, query), target.item, state.scratch.features
+    if item == query.items:
+        draw_item(state.latent, item)
+    if state.samples.heads[target.sample].length:
+        train_on_sample(state.samples, target.sample, table, state.network, state.latent, visit, settings)
+    traits = _traits(state, item_attributes_of(query), visit, target, item == query.items)
+    count_habits(state.habits[query.user], visit, traits)
+    count_trends(state.trends, visit, item, query.items, traits.repeat, traits.like_last)
+    count_together(state.together, state.history.trails, visit, item)
+    count_attributes(state.by_value, item_attributes_of(query), visit, item, target.attributes)
+    count_context(state.contexts, visit, item)
+    count_history(state.history, visit, item, query.context)
+    state.events[0] += 1
     return True  # features are bounded, and so is each step of AdaGrad
+
+
+@inlined_view
+def _traits(state: State, item_attributes: ItemAttributes, visit: Visit, target: Target, new: bool) -> Traits:
+    item, slow = target.item, state.trends.speeds.slow
+    follower = like_last = familiar = distance = 0.0
+    for back, earlier in enumerate(visit.recent):
+        if back < 32 and familiar < 1 and target.attributes:
+            familiar = max(familiar, likeness(item_attributes, target.attributes, earlier))
+        if back == 0:
+            follower, like_last = holds(state.together.followers, earlier, item), familiar
+        if earlier == item and not distance:
+            distance = back + 1
+    age = 0 if new else visit.now - state.trends.items[item].first
+    return Traits(
+        repeat=1.0 * holds(state.history.own, visit.user, item),
+        distance=np.float64(squashed(distance)),
+        follower=follower,
+        like_last=like_last,
+        familiar=familiar,
+        popularity=np.float64(squashed(slow.counts[item] / slow.weight[0])),
+        novelty=np.float64(squashed(1e5 / (age + 1000))),
+        pause=0.4 * np.float64(squashed(visit.pause / 10)),
+    )
 
 
 @inlined_view
@@ -76,7 +120,7 @@ def _forget(state: State, user: int) -> None:
     fill(state.habits[user], 0)
 
 
-class Blend(BuiltIn):
+class Blend(CompiledModel):
     """Gathers candidates from popularity, history, sequence, attributes and context, and learns how to weigh them.
 
     Each signal nominates candidates from its own small tables, and describes every candidate by a few numbers. A
@@ -102,14 +146,12 @@ class Blend(BuiltIn):
         "memory": (64, 128, 256),
     }
     details = frozenset({"context", "user_attributes", "item_attributes"})
-    takes_samples = True
-    loop = sparse_loop(kind, _learn, _score, _forget, sample=_sample)
+    operations = sparse_operations(kind, _score, learn=_learn, forget=_forget, sample=_sample)
 
     def allocate(self, size: Sizes) -> State:
         return empty_state(size, self.settings.memory, self.settings.units, self.settings.seed)
 
-    def forget(self, user: str) -> None:
-        # Not in the loop's `forget`, where it would cost a search each time: an idle user has no sample waiting.
-        if (number := self.vocabulary.users.numbers.get(as_id(user))) is not None:
-            erase_samples(self.state.samples, number)
-        super().forget(user)
+    def _erase(self, user: int) -> None:
+        # Not in the compiled `forget`, where it would cost a search each time: an idle user has no sample waiting.
+        erase_samples(self.state.samples, user)
+        super()._erase(user)

@@ -9,19 +9,19 @@ With d the lead of each other candidate over the chosen one, and R = Σ σ(d) a 
 The first term sharpens the top of the list. The second spends the network on choices that a list could hold.
 """
 
-from typing import Any, Final, NamedTuple
+from typing import Annotated, Any, Final, NamedTuple
 
 import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined, subroutine
+from hitstream.arrays import Floats, Saved
+from hitstream.kernels.jit import inlined, record_type, subroutine
+from hitstream.kernels.layers import BATCH, add_multiple, score_batch
+from hitstream.models.blend.candidates import COLUMNS, squashed
 from hitstream.models.blend.features import FEATURES
 from hitstream.models.blend.habits import SITUATION
-from hitstream.models.blend.slate import COLUMNS, squashed
-from hitstream.models.blend.vector import BATCH, add_multiple, score_batch
-from hitstream.models.factors import fill
-from hitstream.ranking.sketch import Floats
+from hitstream.models.paper.factors import fill
 
 SOFTMAX: Final = 0.45
 RANKING: Final = 8.0
@@ -38,22 +38,26 @@ _ROWS: Final = _V + SITUATION
 class Work(NamedTuple):
     situation: Floats
     scores: Floats
-    slopes: Floats
+    score_gradients: Floats
     """The derivative of the loss by each column's score."""
-    layer: Floats
-    """By unit: z @ B, z @ V, and one candidate's levels."""
+    biases: Floats
+    """z @ B"""
+    outputs: Floats
+    """z @ V"""
+    levels: Floats
+    """Of one candidate."""
     gradient: Floats
 
 
 class Network(NamedTuple):
-    weights: Floats
+    weights: Annotated[Floats, Saved("weights")]
     """The rows of W, B and V, with a column for each unit."""
-    squares: Floats
+    squares: Annotated[Floats, Saved("squares")]
     scratch: Work
 
 
-DRAWN: Final = np.dtype([("column", "i4"), ("item", "i4"), ("slope", "f4"), ("odds", "f4")])
-"""The chosen candidate, or a rival. A rival's slope stands for those that were not drawn too. Its odds are exp d."""
+DRAWN: Final = record_type([("column", "i4"), ("item", "i4"), ("score_gradient", "f4"), ("odds", "f4")])
+"""The chosen candidate, or a rival. A rival's gradient also stands for those not drawn. Its odds are exp d."""
 
 
 def new_network(units: int, seed: int) -> Network:
@@ -62,13 +66,15 @@ def new_network(units: int, seed: int) -> Network:
     # Until it knows better, one unit takes all evidence to be good.
     weights[:_B, 0], weights[_B:_V, 0], weights[_V, 0] = 0.2, 0, 1
     work = Work(
-        np.eye(1, SITUATION, dtype=float32)[0],
-        np.zeros(COLUMNS, float32),
-        np.zeros(COLUMNS, float32),
-        np.zeros((3, units), float32),
-        np.zeros_like(weights),
+        situation=np.eye(1, SITUATION, dtype=float32)[0],
+        scores=np.zeros(COLUMNS, float32),
+        score_gradients=np.zeros(COLUMNS, float32),
+        biases=np.zeros(units, float32),
+        outputs=np.zeros(units, float32),
+        levels=np.zeros(units, float32),
+        gradient=np.zeros_like(weights),
     )
-    return Network(weights, np.zeros_like(weights), work)
+    return Network(weights=weights, squares=np.zeros_like(weights), scratch=work)
 
 
 @subroutine
@@ -84,7 +90,7 @@ def weigh(network: Network, table: Floats, columns: int) -> None:
 @subroutine
 def score_columns(network: Network, table: Floats, columns: int) -> None:
     weights, work = network.weights, network.scratch
-    biases, outputs = work.layer[0], work.layer[1]
+    biases, outputs = work.biases, work.outputs
     fill(biases, 0)
     fill(outputs, 0)
     for place in range(SITUATION):
@@ -102,56 +108,56 @@ def whole_batches(columns: int) -> int:
 @subroutine
 def draw_rivals(work: Work, columns: int, chosen: int, now: int, sample: Any, drawn: NDArray[Any]) -> None:
     """Call this after `weigh`. `drawn` gets the chosen column and its rivals, and `sample` their length and sums."""
-    scores, slopes, own = work.scores, work.slopes, work.scores[chosen]
+    scores, score_gradients, own = work.scores, work.score_gradients, work.scores[chosen]
     for column in range(whole_batches(columns)):
-        slopes[column] = _rough_exp(scores[column] - own)
-    slopes[0] = slopes[chosen] = 0
+        score_gradients[column] = _rough_exp(scores[column] - own)
+    score_gradients[0] = score_gradients[chosen] = 0
     odds, ahead, total = float32(1), float32(0), float32(0)
     for column in range(columns):
-        odds += slopes[column]
-        ahead += slopes[column] / (float32(1) + slopes[column])
+        odds += score_gradients[column]
+        ahead += score_gradients[column] / (float32(1) + score_gradients[column])
     for column in range(columns):
-        slopes[column] = _slope(slopes[column], odds, ahead)
-        total += slopes[column]
-    drawn[0].column, drawn[0].slope = chosen, -total
+        score_gradients[column] = _score_gradient(score_gradients[column], odds, ahead)
+        total += score_gradients[column]
+    drawn[0].column, drawn[0].score_gradient = chosen, -total
     # Evenly spaced marks along the running sum. The golden ratio moves them from one event to the next.
     step, length = total / float32(RIVALS), 1
     run = step * float32(now * 0.6180339887498949 % 1)
     for column in range(1, columns):
-        run += slopes[column]
-        if run > step and length <= RIVALS and slopes[column]:
-            slope = step * np.floor(run / step)
-            drawn[length].column, drawn[length].slope = column, slope
+        run += score_gradients[column]
+        if run > step and length <= RIVALS and score_gradients[column]:
+            score_gradient = step * np.floor(run / step)
+            drawn[length].column, drawn[length].score_gradient = column, score_gradient
             drawn[length].odds = _rough_exp(scores[column] - own)
-            run, length = run - slope, length + 1
+            run, length = run - score_gradient, length + 1
     sample.length, sample.odds, sample.ahead = length, odds, ahead
 
 
 @subroutine
-def update_slopes(scores: Floats, sample: Any, drawn: NDArray[Any]) -> None:
-    """For a sample that waited while the weights moved: its slopes at today's `scores` of the drawn candidates.
+def update_gradients(scores: Floats, sample: Any, drawn: NDArray[Any]) -> None:
+    """For a sample that waited while the weights moved: its gradients at today's `scores` of the drawn candidates.
 
-    Old slopes would go on correcting a mistake that earlier samples have already mended. So each rival stands for
+    Old gradients would go on correcting a mistake that earlier samples have already mended. So each rival stands for
     as many others as it did, and the two sums over all candidates change as those over the rivals do.
     """
     odds_then = odds_now = ahead_then = ahead_now = 1e-30
     for place in range(1, len(drawn)):
         rival, now = drawn[place], _rough_exp(scores[place] - scores[0])
-        others = rival.slope / _slope(rival.odds, sample.odds, sample.ahead)
+        others = rival.score_gradient / _score_gradient(rival.odds, sample.odds, sample.ahead)
         odds_then, odds_now = odds_then + others * rival.odds, odds_now + others * now
         ahead_then += others * rival.odds / (1 + rival.odds)
         ahead_now += others * now / (1 + now)
-        rival.slope, rival.odds = others, now
+        rival.score_gradient, rival.odds = others, now
     odds = float32(1 + max((sample.odds - 1) / odds_then, 0.5) * odds_now)
     ahead = float32(sample.ahead * ahead_now / ahead_then)
-    drawn[0].slope = 0
+    drawn[0].score_gradient = 0
     for rival in drawn[1:]:
-        rival.slope *= _slope(rival.odds, odds, ahead)
-        drawn[0].slope -= rival.slope
+        rival.score_gradient *= _score_gradient(rival.odds, odds, ahead)
+        drawn[0].score_gradient -= rival.score_gradient
 
 
 @inlined
-def _slope(own_odds: float32, odds: float32, ahead: float32) -> float32:
+def _score_gradient(own_odds: float32, odds: float32, ahead: float32) -> float32:
     """Of the loss by a rival's score, where `odds` is 1 + Σ exp d and `ahead` is R."""
     softmax, ranking = float32(SOFTMAX / odds), float32(RANKING * DEPTH / (DEPTH + ahead) ** 2)
     behind = float32(1) / (float32(1) + own_odds)
@@ -169,19 +175,19 @@ def _rough_exp(value: float32) -> float32:
 def teach(network: Network, table: Floats, drawn: NDArray[Any], learn_rate: float32) -> None:
     """The first columns are those of the drawn candidates, and they have just been scored."""
     weights, work, gradient = network.weights, network.scratch, network.scratch.gradient
-    biases, outputs, levels = work.layer[0], work.layer[1], work.layer[2]
+    biases, outputs, levels = work.biases, work.outputs, work.levels
     for column in range(len(drawn)):
-        slope = drawn[column].slope
+        score_gradient = drawn[column].score_gradient
         fill(levels, 0)
         add_multiple(levels, float32(1), biases)
         for feature in range(FEATURES):
             add_multiple(levels, table[feature, column], weights[feature])
         for unit in range(len(levels)):
-            gradient[_V, unit] += slope * max(levels[unit], float32(0))
+            gradient[_V, unit] += score_gradient * max(levels[unit], float32(0))
             levels[unit] = outputs[unit] if levels[unit] > 0 else float32(0)
-        add_multiple(gradient[_B], slope, levels)
+        add_multiple(gradient[_B], score_gradient, levels)
         for feature in range(FEATURES):
-            add_multiple(gradient[feature], slope * table[feature, column], levels)
+            add_multiple(gradient[feature], score_gradient * table[feature, column], levels)
     for place in range(1, SITUATION):  # the situation's first number is 1
         add_multiple(gradient[_B + place], work.situation[place], gradient[_B])
         add_multiple(gradient[_V + place], work.situation[place], gradient[_V])

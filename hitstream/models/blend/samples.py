@@ -4,13 +4,15 @@ By then the user's history holds the earlier lines of the same basket. A network
 trust signals that it never has when it is tested.
 """
 
-from typing import Any, Final, NamedTuple
+from typing import Annotated, Any, Final, NamedTuple
 
 import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from hitstream.compiled import inlined, subroutine
+from hitstream.arrays import Floats, Saved
+from hitstream.kernels.jit import inlined, record_type, subroutine
+from hitstream.models.blend.candidates import CandidateFeatures, Visit, column_of
 from hitstream.models.blend.features import FEATURES
 from hitstream.models.blend.habits import SITUATION
 from hitstream.models.blend.latent import WINDOW, Latent, add_latent, teach_latent
@@ -21,13 +23,11 @@ from hitstream.models.blend.network import (
     draw_rivals,
     score_columns,
     teach,
-    update_slopes,
+    update_gradients,
 )
-from hitstream.models.blend.slate import Slate, Visit, column_of
-from hitstream.models.factors import fill
-from hitstream.ranking.sketch import Floats
+from hitstream.models.paper.factors import fill
 
-HEAD: Final = np.dtype(
+HEAD: Final = record_type(
     [
         ("now", "i8"),
         ("events", "i8"),
@@ -43,11 +43,11 @@ HEAD: Final = np.dtype(
 class Samples(NamedTuple):
     """A row for each slot. A free one is all zeros, so that nothing of a user outlasts their sample."""
 
-    heads: NDArray[Any]
-    drawn: NDArray[Any]
-    features: Floats
-    situations: Floats
-    recent: NDArray[np.uint32]
+    heads: Annotated[NDArray[Any], Saved("heads")]
+    drawn: Annotated[NDArray[Any], Saved("drawn")]
+    features: Annotated[Floats, Saved("features")]
+    situations: Annotated[Floats, Saved("situations")]
+    recent: Annotated[NDArray[np.uint32], Saved("recent")]
     scratch: NDArray[np.int32]
 
 
@@ -69,15 +69,17 @@ def erase_samples(samples: Samples, user: int) -> None:
 
 
 @subroutine
-def keep_sample(samples: Samples, slot: int, slate: Slate, network: Network, visit: Visit, item: int) -> None:
+def keep_sample(
+    samples: Samples, slot: int, described: CandidateFeatures, network: Network, visit: Visit, item: int
+) -> None:
     """The query must just have been assessed, with the item among its candidates."""
-    head, drawn, sheet = samples.heads[slot], samples.drawn[slot], slate.sheet
+    head, drawn, sparse = samples.heads[slot], samples.drawn[slot], described.sparse
     head.now, head.events, head.pause, head.user = visit.now, visit.events, visit.pause, visit.user
-    draw_rivals(network.scratch, sheet.lines[0] + 1, column_of(sheet, item), visit.now, head, drawn)
+    draw_rivals(network.scratch, sparse.entries[0] + 1, column_of(sparse, item), visit.now, head, drawn)
     for place, candidate in enumerate(drawn[: head.length]):
-        candidate.item = sheet.items[candidate.column - 1]
+        candidate.item = sparse.items[candidate.column - 1]
         for feature in range(FEATURES):
-            samples.features[slot, place, feature] = slate.features[feature, candidate.column]
+            samples.features[slot, place, feature] = described.features[feature, candidate.column]
     for place in range(SITUATION):
         samples.situations[slot, place] = network.scratch.situation[place]
     for back, earlier in enumerate(visit.recent[:WINDOW]):
@@ -104,7 +106,7 @@ def train_on_sample(
     if settings.latent:
         add_latent(samples.scratch[: len(drawn)], scores, latent, then)
     if head.now != visit.now:
-        update_slopes(scores, head, drawn)
+        update_gradients(scores, head, drawn)
     teach(network, table, drawn, settings.learn_rate)
     if settings.latent:
         teach_latent(drawn, latent, then)
@@ -115,7 +117,7 @@ def train_on_sample(
 def _free(samples: Samples, slot: int) -> None:
     head = samples.heads[slot]
     for place, candidate in enumerate(samples.drawn[slot, : head.length]):
-        candidate.column = candidate.item = candidate.slope = candidate.odds = 0
+        candidate.column = candidate.item = candidate.score_gradient = candidate.odds = 0
         fill(samples.features[slot, place], 0)
     fill(samples.situations[slot], 0)
     for back in range(WINDOW):

@@ -1,0 +1,1 @@
+"""The consumer of a run's results, which serves their figures."""

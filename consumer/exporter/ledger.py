@@ -1,0 +1,205 @@
+"""The books of one run: which records of its results topic count, and what they add up to."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Final, Self
+
+import msgspec
+import numpy as np
+
+from hitstream import checkpoints
+from hitstream.arrays import Arrays
+from hitstream.checkpoints import Meta
+from hitstream.consumer.exporter.accounts import Account
+from hitstream.errors import HitstreamError
+from hitstream.evaluation.results import ModelResult
+from hitstream.events import UNSCORED
+from hitstream.scoreboard.board import Scoreboard
+from hitstream.scoreboard.groups import GROUPS, NO_GROUP
+from hitstream.scoreboard.tracks import Gap
+from hitstream.scoreboard.wording import revision_changes
+from hitstream.transport.results import Author, Results, Status, read_results
+
+VERSION: Final = 2
+MAX_MODELS: Final = 100
+"""The pairs of more would not fit in a scrape."""
+REASONS: Final = ("malformed", "stream", "unannounced", "conflict", "gap")
+NO_RANKS: Final = np.empty(0, np.uint8)
+
+
+class Ledger:
+    """Counts each result of `stream` once. The first consumer to announce a name keeps it."""
+
+    def __init__(self, stream: str, board: Scoreboard) -> None:
+        self.stream, self.board = stream, board
+        self.models: dict[str, Account] = {}
+        self.offsets: dict[int, int] = {}
+        """Where the reading of the topic goes on."""
+        self.rejected = Counter(dict.fromkeys(REASONS, 0))
+        self.notes: dict[str, str] = {}
+        """The latest rejection of each sort, in words."""
+
+    def take(self, values: Iterable[bytes | None]) -> None:
+        batch = read_results(values)
+        for fault in batch.malformed:
+            self._reject("malformed", f"A record on the results topic could not be read: {fault:.200}.")
+        statuses = [status for status in batch.statuses if self._admit(status)]
+        for author, results in batch.results.items():
+            self._credit(author, results)
+        for status in statuses:
+            self._note_progress(status)
+
+    def problems(self) -> list[str]:
+        """What a reader of the figures should know, in sentences."""
+        found = []
+        for name, account in self.models.items():
+            found += [
+                f"Shard {n}/{account.status.shards} of {name} is missing." for n in account.unseen_shards
+            ]
+            if (first := self.board.track(name).span().start) > account.status.start:
+                found.append(f"Kafka had deleted the results of {name} before event {first:,}.")
+        if counts := ", ".join(f"{reason} {count:,}" for reason, count in (+self.rejected).items()):
+            found.append(f"Records were left out of the figures: {counts}.")
+        return [*found, *self.notes.values()]
+
+    def summary(self) -> dict[str, Any]:
+        """The scoreboard's, with what the consumers said of themselves."""
+        summary, notes = self.board.summary(), list[str]()
+        for name, account in self.models.items():
+            status, (revision, revisions) = account.furthest, account.revisions
+            notes += revision_changes(name, revision, revisions)
+            summary["models"][name] |= {
+                "kind": status.type,
+                "settings": account.status.settings,
+                "revision": revision,
+                "revisions": revisions,
+                "latest_revision": account.status.revision,
+                **{key: getattr(status, key) for key in ("start", "shards", "users", "items", "waiting")},
+                **{
+                    key: getattr(account, key)
+                    for key in ("rank_seconds", "learn_seconds", "counts", "repeated")
+                },
+                "seconds": account.rank_seconds + account.learn_seconds,
+                "protocol": status.protocol.as_dict(),
+                "latency": account.last_latency,
+            }
+        own = {"stream": self.stream, "window": self.board.window, "rejected": dict(self.rejected)}
+        return own | summary | {"problems": self.problems(), "notes": notes}
+
+    def result(self, name: str) -> ModelResult:
+        account, (first, ranks) = self.models[name], self.board.ranks(name)
+        status, (revision, revisions) = account.status, account.revisions
+        return ModelResult(
+            ranks=ranks,
+            groups=self.board.groups(name),
+            first=first,
+            kind=status.type,
+            settings=status.settings,
+            spec=status.spec,
+            revision=revision,
+            revisions=revisions,
+            protocol=status.protocol,
+            rank_seconds=account.rank_seconds,
+            learn_seconds=account.learn_seconds,
+            counts=account.counts,
+        )
+
+    def snapshot(self) -> tuple[Meta, Arrays]:
+        board, arrays = self.board.snapshot()
+        own = {"stream": self.stream, "offsets": list(self.offsets.items()), "rejected": self.rejected}
+        models = msgspec.to_builtins(self.models, str_keys=True)
+        return {"exporter": VERSION, **own, "notes": self.notes, "models": models, "board": board}, arrays
+
+    @classmethod
+    def restore(cls, meta: Meta, arrays: Arrays, folder: Path, window: int | None = None) -> Self:
+        if meta.get("exporter") not in range(1, VERSION + 1):
+            raise HitstreamError(f"{folder} is not the state of an exporter, or is that of a later version.")
+        ledger = cls(meta["stream"], Scoreboard.restore(meta["board"], arrays, folder, window))
+        ledger.models = msgspec.convert(meta["models"], dict[str, Account], str_keys=True)
+        # An exporter of 0.1.0 refuses consumers that were upgraded before it, so their results are read again.
+        if meta["exporter"] > 1 or not meta["rejected"]["conflict"]:
+            ledger.offsets, ledger.notes = dict(meta["offsets"]), meta["notes"]
+            ledger.rejected.update(meta["rejected"])
+        return ledger
+
+    @classmethod
+    def open(cls, state: Path, run: str, window: int | None = None) -> Self:
+        """A copy in memory of what `export --state` last saved. The exporter may be running."""
+        ledger = cls.restore(*checkpoints.load(state / run), state / run, window)
+        ledger.board.detach()
+        return ledger
+
+    def _admit(self, status: Status) -> bool:
+        name = status.model
+        if status.stream != self.stream:
+            return self._reject("stream", f"{name!r} reports on another stream, {status.stream!r}.")
+        if name not in self.models:
+            if len(self.models) == MAX_MODELS:
+                return self._reject("conflict", f"A run takes {MAX_MODELS} models; {name!r} is left out.")
+            self.models[name] = Account(status)
+            terms = {term: getattr(status, term) for term in ("start", "protocol", "shards")}
+            self.board.join(name, kind=status.type, **terms)
+        account = self.models[name]
+        if conflict := account.admit(status):
+            advice = "Its results are refused. Start it like the first, or add name=… to its SPEC."
+            note = f"A consumer called {name!r} differs from the first, in which {conflict}. {advice}"
+            return self._reject("conflict", note, about=name)
+        if status.shard not in account.shards:
+            account.shards[status.shard] = status
+            self.board.add(name, status.seq + (status.shard - 1 - status.seq) % status.shards, NO_RANKS)
+        return True
+
+    def _credit(self, author: Author, results: Results) -> None:
+        account, count = self.models.get(author.model), len(results.seq)
+        if author.stream != self.stream:
+            self.rejected["stream"] += count
+        elif account and author.setup not in account.setups:
+            self.rejected["conflict"] += count
+        elif not account or author.shard not in account.shards:
+            self.rejected["unannounced"] += count
+        else:
+            shards, depth = account.status.shards, account.status.protocol.depth
+            sound = (results.seq % shards == author.shard - 1) & (results.groups < GROUPS)
+            sound &= (results.ranks <= depth) | (results.ranks == UNSCORED)
+            # A consumer that restarts goes back, so results come in runs. A stray one is a run of its own.
+            breaks = np.flatnonzero((np.diff(results.seq) != shards) | ~sound[1:] | ~sound[:-1]) + 1
+            for start, stop in pairwise([0, *breaks.tolist(), count]):
+                if sound[start]:
+                    self._credit_run(account, author, results, start, stop)
+                else:
+                    self._reject(
+                        "malformed", f"A result of {author.model!r} has an impossible rank, group or shard."
+                    )
+
+    def _credit_run(self, account: Account, author: Author, results: Results, start: int, stop: int) -> None:
+        name, about = author.model, f"{author.model}/{author.shard}"
+        track = self.board.track(name)
+        given = results.groups[start:stop]
+        groups = np.where(given < 0, NO_GROUP, given).astype(np.uint8) if given.max() >= 0 else None
+        try:
+            repeats = track.add(int(results.seq[start]), results.ranks[start:stop], groups)
+        except Gap as gap:
+            self._reject("gap", f"Results of {name!r} are missing: {gap}.", about, stop - start)
+            return
+        early = int(results.seq[start:stop].searchsorted(track.tapes[author.shard - 1].first))
+        self.rejected["unannounced"] += early
+        account.repeated += repeats - early
+        if start + repeats < stop:
+            account.observe(author, results, slice(start + repeats, stop))
+            self.notes.pop(f"gap {about}", None)
+
+    def _note_progress(self, status: Status) -> None:
+        shards = self.models[status.model].shards
+        known, due = shards[status.shard], self.board.track(status.model).next(status.shard - 1)
+        if status.seq > due:
+            note = f"The results of {status.model!r} from event {due:,} to {status.seq - 1:,} are missing."
+            self._reject("gap", note, f"{status.model}/{status.shard}")
+        elif (status.seq, status.kind == "end") >= (known.seq, known.kind == "end"):
+            shards[status.shard] = status
+
+    def _reject(self, reason: str, note: str, about: str = "", count: int = 1) -> bool:
+        self.rejected[reason] += count
+        self.notes[f"{reason} {about}"] = note
+        return False

@@ -1,0 +1,1 @@
+"""The consumer that tests and trains one model."""

@@ -1,0 +1,118 @@
+"""A model consumer's checkpoints: what they hold, whose they are, and when the next is due."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, Final, NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from hitstream.arrays import Arrays
+from hitstream.checkpoints import CheckpointFolder, Meta, NotSaved
+from hitstream.errors import HitstreamError
+from hitstream.prequential.engine import Prequential
+from hitstream.transport.reader import EventReader, Position
+from hitstream.transport.results import Setup
+
+VERSION: Final = 2
+SHORTEST_SECONDS: Final = 10
+WORK_PER_SAVE: Final = 40
+"""Unless told otherwise, work this many times as long as a checkpoint takes before the next one."""
+ERASURE_SECONDS: Final = 10
+log = logging.getLogger(__name__)
+
+
+class Saved(NamedTuple):
+    setup: Setup
+    meta: Meta
+    arrays: Arrays
+
+
+def last_saved(folder: CheckpointFolder) -> Saved | None:
+    if not (found := folder.latest()):
+        return None
+    meta, arrays = found
+    if meta.get("consumer") not in range(1, VERSION + 1):
+        raise HitstreamError(f"{folder.path} is not a consumer's, or is of a later version.")
+    return Saved(msgspec.convert(meta["setup"], Setup), meta, arrays)
+
+
+class Progress:
+    """Saves an engine together with its reader's position. The caller confirms results first."""
+
+    def __init__(
+        self, folder: CheckpointFolder, engine: Prequential, reader: EventReader, every: float | None
+    ) -> None:
+        self._folder, self._engine, self._reader, self._every = folder, engine, reader, every
+        self._terms: dict[str, Any] = {}
+        self._due = 0.0
+        self._unsaved = self._erased = False
+
+    def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: Position) -> Setup:
+        """Go on from the folder's checkpoint, or write its first. Returns the setup with its true start."""
+        counts: Mapping[str, int] = dict.fromkeys(self._reader.counts, 0)
+        if saved:
+            setup = structs.replace(setup, start=saved.setup.start)
+            self._refuse_other(saved, setup, shard)
+            if saved.meta["model"]:
+                self._engine.restore(saved.meta["model"], saved.arrays)
+            origin, counts = Position(**saved.meta["position"]), saved.meta["counts"]
+            self._reader.resume(origin, counts)
+        self._terms = {"consumer": VERSION, "setup": msgspec.to_builtins(setup), "shard": shard}
+        learned = saved and saved.meta["model"]
+        if saved:
+            again = "" if learned else ", learning again since no state of the model was saved"
+            log.info(f"{setup.model} resumes at event {origin.next_seq:,} from {self._folder.path}{again}.")
+        if learned:
+            # A crash may have come between an erasure's checkpoint and the removal of the one before it.
+            self._unsaved, self._due = True, time.monotonic() + self._interval(0)
+        else:
+            # A restart must begin at the same event, even if Kafka's oldest has changed by then.
+            self._write(None, {}, origin, counts, time.monotonic())
+        return setup
+
+    def note(self, erasure: bool = False) -> None:
+        """The engine has changed."""
+        self._unsaved = True
+        if erasure:
+            self._erased, self._due = True, min(self._due, time.monotonic() + ERASURE_SECONDS)
+
+    @property
+    def due(self) -> bool:
+        return self._unsaved and time.monotonic() >= self._due
+
+    def save(self) -> None:
+        """A model that supplies no state keeps its first checkpoint, and so learns again from its start."""
+        began = time.monotonic()
+        if self._unsaved and (snapshot := self._engine.snapshot()):
+            self._write(*snapshot, self._reader.position, self._reader.counts, began)
+        else:
+            self._unsaved = False
+
+    def _write(
+        self, model: Meta | None, arrays: Arrays, position: Position, counts: Mapping[str, int], began: float
+    ) -> None:
+        meta = {"model": model, "position": asdict(position), "counts": dict(counts)}
+        try:
+            self._folder.save(self._terms | meta, arrays, keep_previous=not self._erased)
+            self._unsaved = self._erased = False
+        except NotSaved as error:
+            log.warning(f"{error} Going on without this checkpoint.")
+        now = time.monotonic()
+        self._due = now + self._interval(now - began)
+
+    def _interval(self, cost: float) -> float:
+        return max(SHORTEST_SECONDS, WORK_PER_SAVE * cost) if self._every is None else self._every
+
+    def _refuse_other(self, saved: Saved, setup: Setup, shard: int) -> None:
+        conflict = setup.conflict(saved.setup)
+        if not conflict and saved.meta["shard"] != shard:
+            conflict = f"the shard is {saved.meta['shard'] + 1}, not {shard + 1}"
+        if conflict:
+            raise HitstreamError(
+                f"The checkpoint in {self._folder.path} is of another consumer: {conflict}. "
+                "It is left untouched. Start this one like that one, or give it an empty --state folder, "
+                "and a name=… of its own if it is to run beside the earlier one."
+            )

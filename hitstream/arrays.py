@@ -1,0 +1,45 @@
+"""Named arrays: the form in which all state is saved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Marks a field of a model's state, and gives its name in checkpoints. That name never changes."""
+
+    name: str
+
+
+def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    """The array itself if it has that many rows; otherwise a copy with zeros behind, and some to spare."""
+    if len(array) >= rows:
+        return array
+    grown = np.zeros((rows + rows // 2, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
+def packed(value: Any) -> NDArray[np.uint8]:
+    """JSON as an array, for what is too large for a checkpoint's header."""
+    return np.frombuffer(orjson.dumps(value), np.uint8)
+
+
+def unpacked(array: NDArray[Any]) -> Any:
+    return orjson.loads(array.data)
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def within(prefix: str, arrays: Arrays) -> Arrays:
+    """The reverse of `under`."""
+    return {name[len(prefix) + 1 :]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}

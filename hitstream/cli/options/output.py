@@ -1,0 +1,97 @@
+"""How a comparison ends: the summary on standard output, and the result folder."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hitstream.errors import HitstreamError
+from hitstream.scoreboard import DEFAULT_WINDOW
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from hitstream.evaluation.results import Results
+    from hitstream.report.page import Section
+
+
+def _option(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Output")
+
+
+AsJson = Annotated[bool, _option("Print the summary as JSON, and nothing else.", "--json")]
+Overwrite = Annotated[bool, _option("Replace the results that --out already holds.", "--overwrite")]
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    json: AsJson = False
+    out: Annotated[
+        Path | None, _option("Write ranks, events, summary and report to this folder.", metavar="DIR")
+    ] = None
+    overwrite: Overwrite = False
+    window: Annotated[
+        int, _option("Scored events in the moving hit rate and in McNemar's test.", metavar="N")
+    ] = DEFAULT_WINDOW
+
+    def check(self) -> None:
+        """Refuse, before the work, what `finish` could not do after it."""
+        from hitstream.evaluation.folders import FILES
+        from hitstream.evaluation.staging import check_folder
+        from hitstream.scoreboard.board import checked_window
+
+        checked_window(self.window)
+        if self.out:
+            check_folder(self.out, FILES, self.overwrite)
+
+    def finish(self, results: "Results") -> None:
+        """Show and store the results. Raises afterwards if a model failed."""
+        from hitstream.cli.tables import final_table
+        from hitstream.evaluation.folders import as_json, write_results
+        from hitstream.report.findings import experiment_sections
+
+        results = replace(results, command=command_line())
+        try:
+            if self.json:
+                print(as_json(results.summary()), end="")
+            elif results.models:
+                show(
+                    experiment_sections(results),
+                    final_table(results.summary() | {"problems": results.warnings()}),
+                )
+                took = f" in {results.seconds:,.1f} s" if results.seconds else ""
+                print(f"{len(results.events):,} events{took}")
+        finally:  # a closed pipe must not cost the folder
+            if self.out and results.models:
+                from hitstream.report.comparison import write_report
+
+                write_results(results, self.out, self.overwrite)
+                write_report({str(self.out): results}, self.out)
+                print(f"The results are in {self.out}. Open {self.out / 'report.html'}.", file=sys.stderr)
+        if results.failed:
+            raise HitstreamError(results.failure())
+
+
+def command_line() -> str:
+    return shlex.join(["hitstream", *sys.argv[1:]])
+
+
+def show(sections: Sequence["Section"], *after: "RenderableType") -> None:
+    """Print the tables of a page's sections."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from hitstream.cli.tables import table
+
+    console = Console(width=None if sys.stdout.isatty() else 160, markup=False, highlight=False)
+    for section in sections:
+        console.print(Text(section.title, "bold"))
+        for shown in section.tables:
+            rows = [[cell.text for cell in row] for row in shown.cells()]
+            console.print(*table([column.title for column in shown.columns], rows))
+    for part in after:
+        console.print(part)

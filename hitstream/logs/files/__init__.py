@@ -1,0 +1,1 @@
+"""Files into records: text under named columns, before anyone has said what the columns mean."""

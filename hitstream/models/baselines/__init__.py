@@ -1,0 +1,1 @@
+"""The models that only count, and `logged`."""

@@ -1,0 +1,27 @@
+"""What every built-in model says about itself."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+from hitstream.models.settings import Settings
+
+Interface = Literal["compiled", "logged", "recommender", "vectors"]
+"""How the engine runs a model. The last two are those of `contract`, and take a Python call for each step."""
+
+
+class BuiltIn:
+    """The first paragraph of a subclass's docstring describes it in `hitstream models`."""
+
+    kind: ClassVar[str]
+    revision: ClassVar[int] = 1
+    """Raise it with any change to the model's ranks or tables, and add a migration from the one before."""
+    settings_type: ClassVar[type[Settings]] = Settings
+    search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    """The values that `tune` tries for each setting."""
+    baseline: ClassVar[bool] = False
+    incumbent: ClassVar[bool] = False
+    """It stands for what production serves, which has shaped the events."""
+    interface: ClassVar[Interface]
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings: Any = self.settings_type.checked(self.kind, settings)

@@ -1,0 +1,214 @@
+"""The base of the compiled models: their tables grow by themselves, and they work alone, with text ids."""
+
+from abc import ABC, abstractmethod
+from functools import cache, partial
+from io import BytesIO
+from operator import le
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hitstream.arrays import Arrays, under, within
+from hitstream.errors import Diverged
+from hitstream.events import Column, Detail, Event, Query, as_id
+from hitstream.kernels.jit import SUPPLIED, entry_point
+from hitstream.models.built_in import BuiltIn
+from hitstream.models.operations import Operations, coded_query, keep_attributes, target_of
+from hitstream.models.tables.ids import Values
+from hitstream.models.tables.state import carried_over, filled, lasting
+from hitstream.models.tables.vocabulary import PERSONAL_KINDS, STRANGER, CodedVocabulary, Sizes, Vocabulary
+from hitstream.ranking.candidates import Candidates
+from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
+
+learn = forget = shortlist = sample = SUPPLIED
+_compiled_for = cache(Operations.within)
+
+
+class CompiledModel(BuiltIn, ABC):
+    interface = "compiled"
+    details: frozenset[Detail] = frozenset()
+    """The optional parts of an event that the model reads."""
+    operations: Operations
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.vocabulary = Vocabulary()
+        self._record = self.settings.as_record()
+        self._room = Sizes()
+        self.state = self.allocate(self._room)
+        self._coded: CodedVocabulary | None = None
+        self._entries: dict[Any, Any] = {}
+        self._attributes = {*vars(self), "_attributes", "details", "operations"}
+
+    @abstractmethod
+    def allocate(self, size: Sizes) -> Any:
+        """The state of a model that has learned nothing. Only the first axis of an array may follow `size`."""
+
+    def learn(self, event: Event) -> None:
+        """Take in one event."""
+        vocabulary, items = self.vocabulary, self.vocabulary.learned_items
+        context, of_user = (
+            self._personal_set(kind, getattr(event, kind), event.user) for kind in PERSONAL_KINDS
+        )
+        of_item = self._set("item_attributes", event.item_attributes)
+        user, item = vocabulary.users.add_one(event.user), vocabulary.items.add_one(event.item)
+        vocabulary.learned_items = max(items, item + 1)
+        vocabulary.latest_time = max(vocabulary.latest_time, event.time)
+        if not self.call(_learn, user, float(event.time), context, of_user, items, item, of_item):
+            raise self.diverged(f"{self.kind} diverged on {event}")
+
+    def recommend(self, query: Query, n: int) -> list[str]:
+        """The best `n` of the items learned so far, best first."""
+        return self.vocabulary.best(n, query.exclude, partial(self._fill, query))
+
+    def forget(self, user: str) -> None:
+        """Drop the user's id, all that is kept under it, and the values that nobody else has had."""
+        user = as_id(user)
+        if (number := self.vocabulary.users.numbers.get(user)) is not None:
+            self._erase(number)
+            self.vocabulary.users.release([number])
+        for kind, size in PERSONAL_KINDS.items():
+            if len(values := self.vocabulary.holders[kind].erase(user)):
+                self._clear_rows(size, values)
+
+    def call(self, template: Any, *arguments: Any) -> Any:
+        """`template(state, settings, vocabulary, *arguments)`, compiled with this model's operations."""
+        if (vocabulary := self.vocabulary.coded()) is not self._coded:
+            self._make_room()
+            self._coded = vocabulary
+        arguments = (self.state, self._record, vocabulary, *arguments)
+        if template not in self._entries:
+            self._entries[template] = entry_point(_compiled_for(self.operations, template), *arguments)
+        return self._entries[template](*arguments)
+
+    def compile_erasure(self) -> None:
+        self._erase(STRANGER)
+
+    def diverged(self, where: str) -> Diverged:
+        rate = getattr(self.settings, "learn_rate", None)
+        return Diverged(f"{where}: an update was not finite. Lower its learn_rate, which is {rate}.")
+
+    def snapshot(self) -> Arrays:
+        """Views of the tables, without their spare rows. The vocabulary is not among them."""
+        self._make_room()
+        exact = dict(lasting(self.allocate(self.vocabulary.sizes())))
+        return {name: array[: len(exact[name])] for name, array in lasting(self.state)}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Call this after restoring the vocabulary."""
+        self._room = self.vocabulary.sizes()
+        self.state = filled(self.allocate(self._room), arrays)
+
+    def migrated(self, arrays: Arrays, revision: int) -> Arrays:
+        """The tables that an earlier revision saved, as this one keeps them. New tables start empty."""
+        if revision == self.revision:
+            return arrays
+        return dict(lasting(self.allocate(self.vocabulary.sizes()))) | arrays
+
+    def get_state(self) -> bytes | None:
+        """None for a subclass that may learn into attributes of its own, and does not save them itself."""
+        if type(self).learn is not CompiledModel.learn and type(self).get_state is CompiledModel.get_state:  # noqa: SIM102
+            if vars(self).keys() - self._attributes:
+                return None
+        arrays = under("ids", self.vocabulary.snapshot()) | under("model", self.snapshot())
+        np.savez(file := BytesIO(), allow_pickle=False, revision=self.revision, **arrays)
+        return file.getvalue()
+
+    def set_state(self, state: bytes) -> None:
+        arrays = dict(np.load(BytesIO(state)))
+        self.vocabulary.restore(within("ids", arrays))
+        self.restore(self.migrated(within("model", arrays), arrays["revision"].item()))
+
+    def __reduce__(self) -> Any:
+        """So that a model can be copied, or sent to another process."""
+        return _revived, (type(self), self.settings.model_dump(), self.vocabulary.snapshot(), self.snapshot())
+
+    def _make_room(self) -> None:
+        needed = self.vocabulary.sizes()
+        if not all(map(le, needed, self._room)):
+            pairs = zip(needed, self._room, strict=True)
+            self._room = Sizes(*(room if need <= room else need + need // 2 for need, room in pairs))
+            self.state = carried_over(self.state, self.allocate(self._room))
+
+    def _clear_rows(self, size: str, rows: NDArray[np.intp]) -> None:
+        """In every table that follows this field of `Sizes`."""
+        self._make_room()
+        bare, longer = (dict(lasting(self.allocate(Sizes(**{size: count})))) for count in (0, 1))
+        for name, table in lasting(self.state):
+            if len(longer[name]) > len(bare[name]):
+                table[len(bare[name]) + rows] = 0
+
+    def _erase(self, user: int) -> None:
+        self.call(_forget, user)
+
+    def _fill(self, query: Query, candidates: Candidates, best: Shortlist) -> None:
+        user = self.vocabulary.users.numbers.get(query.user, STRANGER)
+        time = self.vocabulary.latest_time if query.time is None else float(query.time)
+        context, attributes = (
+            self._set("context", query.context),
+            self._set("user_attributes", query.user_attributes),
+        )
+        if not self.call(_recommend, user, time, context, attributes, candidates, best):
+            raise self.diverged(f"{self.kind} diverged on {query}")
+
+    def _set(self, kind: str, values: Values) -> int:
+        return self.vocabulary.sets[kind].add_one(values) if values and kind in self.details else 0
+
+    def _personal_set(self, kind: str, values: Values, user: str) -> int:
+        if number := self._set(kind, values):
+            self.vocabulary.holders[kind].note(np.array([number], np.int32), Column([user]))
+        return number
+
+
+def _learn(
+    state: Any,
+    settings: Any,
+    vocabulary: CodedVocabulary,
+    user: int,
+    time: float,
+    context: int,
+    user_attributes: int,
+    items: int,
+    item: int,
+    item_attributes: int,
+) -> bool:
+    query = coded_query(vocabulary, user, time, context, user_attributes, items)
+    target = target_of(query, item, item_attributes, np.bool_(False), 0)  # type: ignore[arg-type]
+    if item < items:
+        sample(state, settings, query, target)
+    sound: bool = learn(state, settings, query, target)
+    keep_attributes(query, target)
+    return sound
+
+
+def _recommend(
+    state: Any,
+    settings: Any,
+    vocabulary: CodedVocabulary,
+    user: int,
+    time: float,
+    context: int,
+    user_attributes: int,
+    candidates: Candidates,
+    best: Shortlist,
+) -> bool:
+    query = coded_query(vocabulary, user, time, context, user_attributes, candidates.items)
+    start_shortlist(best)
+    sound: bool = shortlist(state, settings, query, candidates, best)
+    sort_shortlist(best)
+    return sound
+
+
+def _forget(state: Any, settings: Any, vocabulary: CodedVocabulary, user: int) -> None:
+    forget(state, user)
+    vocabulary.set_of_user[user] = 0
+
+
+def _revived(
+    kind: type[CompiledModel], settings: dict[str, Any], vocabulary: Arrays, state: Arrays
+) -> CompiledModel:
+    model = kind(**settings)
+    model.vocabulary.restore(vocabulary)
+    model.restore(state)
+    return model

@@ -1,0 +1,82 @@
+"""The item vectors that an own model hands over, kept where the ranking kernel can use them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hitstream.arrays import Floats
+from hitstream.errors import Diverged, ModelError
+from hitstream.kernels.simd import LANES
+from hitstream.models.tables.ids import IdTable
+from hitstream.models.tables.state import carried_over
+from hitstream.ranking.candidates import Candidates
+from hitstream.ranking.products import (
+    empty_catalogue,
+    list_by_product,
+    padded,
+    quantise,
+    quantise_all,
+    rank_by_product,
+)
+from hitstream.ranking.shortlist import NOBODY, Shortlist, sort_shortlist
+
+MAX_LENGTH = 4096
+
+
+class ItemVectors:
+    """An item whose vector was never handed over has a score of zero."""
+
+    def __init__(self, items: IdTable, saved: Floats | None = None) -> None:
+        self._items, self._length = items, 0 if saved is None else saved.shape[1]
+        self._catalogue = empty_catalogue(0 if saved is None else len(saved), padded(self._length or LANES))
+        if saved is not None:
+            self._catalogue.rows[:, : self._length] = saved
+            quantise_all(self._catalogue)
+
+    def snapshot(self) -> Floats:
+        return np.ascontiguousarray(self._catalogue.rows[: len(self._items.names), : self._length])
+
+    def update(self, changed: Mapping[str, ArrayLike], learned: int) -> None:
+        if not isinstance(changed, Mapping):
+            raise ModelError("learn() must return {item: vector} for the items whose vectors it changed")
+        if learned > len(self._catalogue.rows):
+            grown = empty_catalogue(2 * learned, self._catalogue.rows.shape[1])
+            self._catalogue = carried_over(self._catalogue, grown)
+        for name, vector in changed.items():
+            item = self._items.numbers.get(name, learned)
+            if item >= learned:
+                raise ModelError(f"learn() returned a vector for {name!r}, which was in no event so far")
+            row = self._checked(vector)
+            self._catalogue.rows[item, : self._length] = row
+            if not quantise(self._catalogue, item):
+                raise Diverged(f"the vector of item {name!r} is not finite")
+
+    def as_query(self, vector: ArrayLike | None) -> Floats:
+        given = 0 if vector is None else self._checked(vector)
+        query = np.zeros(self._catalogue.rows.shape[1], np.float32)
+        query[: self._length] = given
+        return query
+
+    def rank(self, query: Floats, candidates: Candidates, item: int, depth: int) -> int:
+        if (rank := rank_by_product(self._catalogue, query, candidates, item, depth)) < 0:
+            raise Diverged("the query's vector is not finite")
+        return rank
+
+    def fill(self, query: Floats, candidates: Candidates, shortlist: Shortlist) -> None:
+        shortlist.items[:], shortlist.scores[:] = NOBODY, -np.inf
+        if not list_by_product(self._catalogue, query, candidates, shortlist):
+            raise Diverged("the query's vector is not finite")
+        sort_shortlist(shortlist)
+
+    def _checked(self, vector: ArrayLike) -> Floats:
+        array = np.asarray(vector, np.float32)
+        if not self._length and array.ndim == 1 and 0 < len(array) <= MAX_LENGTH:
+            self._length = len(array)
+            self._catalogue = empty_catalogue(len(self._catalogue.rows), padded(self._length))
+        if array.shape != (self._length or -1,):
+            wanted = self._length or f"1 to {MAX_LENGTH}"
+            raise ModelError(
+                f"it gave a vector of shape {array.shape}; all must be flat, with {wanted} numbers"
+            )
+        return array

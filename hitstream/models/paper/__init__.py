@@ -1,0 +1,1 @@
+"""The paper's models, a file each, and what factor models share."""

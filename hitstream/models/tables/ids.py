@@ -1,0 +1,138 @@
+"""Id tables: users, items and sets of values, each under a small number that compiled code can index by."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import compress, pairwise, repeat
+from sys import intern
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from xxhash import xxh3_128_intdigest
+
+from hitstream.arrays import Arrays, packed, unpacked, with_room
+from hitstream.events import Codes
+
+Values = Mapping[str, str | Sequence[str]]
+
+
+class IdTable:
+    """Names, numbered as they come. The number of a released name is used again."""
+
+    def __init__(self, names: list[Any], free: Iterable[int] = ()) -> None:
+        self.names = names
+        """None where a number is not in use."""
+        self.free = list(free)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Built on first use: a model that was loaded to recommend may never look up an item."""
+        numbers = dict(zip(self.names, range(len(self.names)), strict=True))
+        numbers.pop(None, None)
+        return numbers
+
+    def add(self, names: Sequence[str]) -> Codes:
+        numbers = self.find(names)
+        if (unknown := numbers < 0).any():
+            missing = list(compress(names, unknown.tolist()))
+            new = list(dict.fromkeys(missing))
+            while new and self.free:
+                name, number = new.pop(), self.free.pop()
+                self.names[number], self.numbers[name] = name, number
+            self.numbers.update(zip(new, range(len(self.names), len(self.names) + len(new)), strict=True))
+            self.names += new
+            numbers[unknown] = self.find(missing)
+        return numbers
+
+    def add_one(self, name: str) -> int:
+        number = self.numbers.get(name)
+        return int(self.add([name])[0]) if number is None else number
+
+    def find(self, names: Sequence[str]) -> Codes:
+        """-1 for a name that is not here."""
+        return np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
+
+    def release(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            del self.numbers[self.names[number]]
+            self.names[number] = None
+            self.free.append(number)
+
+    def truncate(self, length: int) -> None:
+        for name in self.names[length:]:
+            del self.numbers[name]
+        del self.names[length:]
+
+
+class Sets(NamedTuple):
+    """The values of set `s` are `values[starts[s]:starts[s + 1]]`, ordered by column name. Set 0 is empty."""
+
+    starts: NDArray[np.int64]
+    values: Codes
+
+
+class SetTable:
+    """Numbers each context, or each set of attributes, and each (column, value) within them."""
+
+    def __init__(self, saved: Arrays | None = None) -> None:
+        self.sets = Sets(np.zeros(2, np.int64), np.zeros(0, np.int32))
+        self.values: list[tuple[str, str] | None] = []
+        """None where a value was erased. Its number is not used again, so no set that holds it is ever found."""
+        if saved:
+            self.sets = Sets(saved["starts"], saved["members"])
+            self.values = [pair and (intern(pair[0]), pair[1]) for pair in unpacked(saved["values"])]
+        self.widest = int(np.diff(self.sets.starts).max())
+        self._value_numbers = {pair: number for number, pair in enumerate(self.values) if pair}
+        bounds, members = (4 * self.sets.starts).tolist(), self.sets.values.tobytes()
+        self._numbers = {members[start:end]: number for number, (start, end) in enumerate(pairwise(bounds))}
+        self._by_spelling: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def add(self, sets: Sequence[Values | None]) -> Codes:
+        return np.fromiter(map(self.add_one, sets), np.int32, len(sets))
+
+    def add_one(self, values: Values | None) -> int:
+        # A digest, because orjson's bytes each keep a buffer of 4 KB.
+        spelling = xxh3_128_intdigest(orjson.dumps(values, dict))
+        number = self._by_spelling.get(spelling)
+        if number is None:
+            number = self._by_spelling[spelling] = self._add_members([*map(self._add_value, _pairs(values))])
+        return number
+
+    def drop_values(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            del self._value_numbers[self.values[number]]  # type: ignore[arg-type]
+            self.values[number] = None
+            self._by_spelling.clear()
+
+    def snapshot(self) -> Arrays:
+        starts = self.sets.starts[: len(self) + 1]
+        return {"values": packed(self.values), "starts": starts, "members": self.sets.values[: starts[-1]]}
+
+    def _add_value(self, pair: tuple[str, str]) -> int:
+        number = self._value_numbers.setdefault(pair, len(self.values))
+        if number == len(self.values):
+            self.values.append(pair)
+        return number
+
+    def _add_members(self, members: list[int]) -> int:
+        new = len(self)
+        number = self._numbers.setdefault(array("i", members).tobytes(), new)
+        if number == new:
+            start = int(self.sets.starts[number])
+            end = start + len(members)
+            self.sets = Sets(with_room(self.sets.starts, number + 2), with_room(self.sets.values, end))
+            self.sets.values[start:end], self.sets.starts[number + 1] = members, end
+            self.widest = max(self.widest, len(members))
+        return number
+
+
+def _pairs(values: Values | None) -> Iterator[tuple[str, str]]:
+    for column, cell in sorted((values or {}).items()):
+        if cell not in (None, ""):
+            for value in dict.fromkeys(map(str, cell)) if isinstance(cell, list | tuple) else [str(cell)]:
+                yield intern(str(column)), value

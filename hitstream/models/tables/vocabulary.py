@@ -1,0 +1,176 @@
+"""What a model's numbers stand for, and what is known of each user and item whatever the model."""
+
+from collections.abc import Callable, Sequence, Set
+from math import inf
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hitstream.arrays import Arrays, packed, under, unpacked, with_room, within
+from hitstream.events import Codes
+from hitstream.kernels.jit import inlined_view
+from hitstream.models.tables.holders import Holders
+from hitstream.models.tables.ids import IdTable, Sets, SetTable
+from hitstream.ranking.candidates import SEEN, Candidates
+from hitstream.ranking.shortlist import NOBODY, Shortlist
+
+_NOTHING_SEEN: Final = np.zeros(1, SEEN)
+STRANGER: Final = 0
+"""The user of whom nothing is ever learned."""
+SET_KINDS: Final = ("context", "user_attributes", "item_attributes")
+PERSONAL_KINDS: Final = {"context": "context_values", "user_attributes": "user_values"}
+"""The sets whose values may be one person's, each with the field of `Sizes` that counts those values."""
+
+
+class Sizes(NamedTuple):
+    """How many rows a model's tables need."""
+
+    users: int = 0
+    items: int = 0
+    contexts: int = 0
+    """Whole contexts: combinations of values."""
+    context_values: int = 0
+    user_values: int = 0
+    item_sets: int = 0
+    item_values: int = 0
+    widest: int = 0
+    """The most values that one event can carry."""
+    samples: int = 0
+    """Slots for the training samples of events that wait."""
+
+
+class CodedVocabulary(NamedTuple):
+    """The vocabulary, for compiled code. No result may depend on how users, sets or values are numbered."""
+
+    contexts: Sets
+    user_sets: Sets
+    item_sets: Sets
+    set_of_user: Codes
+    set_of_item: Codes
+    """Each item's attributes, as they were before the current event."""
+    hidden: NDArray[np.bool_]
+
+
+@inlined_view
+def members(sets: Sets, number: Any) -> Codes:
+    return sets.values[sets.starts[number] : sets.starts[number + 1]]
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self.users, self.items = IdTable([None]), IdTable([])
+        self.sets = {kind: SetTable() for kind in SET_KINDS}
+        self.holders = {kind: Holders(self.sets[kind]) for kind in PERSONAL_KINDS}
+        self.unavailable: set[str] = set()
+        self.learned_items = 0
+        """The first so many. The others are those of events that wait."""
+        self.samples = 0
+        self.latest_time = -inf
+        """Of the events that were learned."""
+        self._set_of_user, self._set_of_item = np.zeros(0, np.int32), np.zeros(0, np.int32)
+        self._hidden = np.zeros(0, np.bool_)
+        self._marked = 0  # the items for which `_hidden` is up to date
+        self._coded: tuple[tuple[int, ...], CodedVocabulary] | None = None
+
+    def sizes(self) -> Sizes:
+        context, user, item = self.sets.values()
+        return Sizes(
+            users=len(self.users.names),
+            items=len(self.items.names),
+            contexts=len(context),
+            context_values=len(context.values),
+            user_values=len(user.values),
+            item_sets=len(item),
+            item_values=len(item.values),
+            widest=context.widest + user.widest + item.widest,
+            samples=self.samples,
+        )
+
+    def coded(self) -> CodedVocabulary:
+        """The same object until a name or a set is added."""
+        items, (context, user, item) = self.items.names, self.sets.values()
+        lengths = (
+            len(self.users.names),
+            len(items),
+            len(context),
+            len(user),
+            len(item),
+            self.samples,
+        )
+        if self._coded and self._coded[0] == lengths:
+            return self._coded[1]
+        self._set_of_user = with_room(self._set_of_user, len(self.users.names))
+        if self._marked < len(items):
+            self._set_of_item = with_room(self._set_of_item, len(items))
+            self._hidden = with_room(self._hidden, len(items))
+            if self.unavailable:
+                self._hidden[self._marked : len(items)] = [
+                    n in self.unavailable for n in items[self._marked :]
+                ]
+            self._marked = len(items)
+        vocabulary = CodedVocabulary(
+            contexts=context.sets,
+            user_sets=user.sets,
+            item_sets=item.sets,
+            set_of_user=self._set_of_user,
+            set_of_item=self._set_of_item,
+            hidden=self._hidden,
+        )
+        self._coded = lengths, vocabulary
+        return vocabulary
+
+    def best(self, n: int, exclude: Set[str], fill: Callable[[Candidates, Shortlist], object]) -> list[str]:
+        """The names of a shortlist, which `fill` fills from the items that are neither excluded nor unavailable."""
+        if (n := min(n, self.learned_items)) <= 0:
+            return []
+        hidden, shortlist = self.coded().hidden, Shortlist(np.empty(n, np.int32), np.empty(n))
+        if exclude:
+            hidden, excluded = hidden.copy(), self.items.find(list(exclude))
+            hidden[excluded[excluded >= 0]] = True
+        fill(Candidates(self.learned_items, True, hidden, _NOTHING_SEEN, lifetime=0, now=0), shortlist)
+        return self.names_of(shortlist.items)
+
+    def names_of(self, shortlist: Codes) -> list[str]:
+        return [self.items.names[item] for item in shortlist.tolist() if item != NOBODY]
+
+    def set_available(self, item: str, available: bool) -> None:
+        (self.unavailable.discard if available else self.unavailable.add)(item)
+        if item in self.items.numbers:
+            self.coded().hidden[self.items.numbers[item]] = not available
+
+    def renumber_items(self, first: int, names: Sequence[str] = ()) -> None:
+        """Replace the items from `first` on, none of which a model has learned yet."""
+        self.items.truncate(first)
+        if names:
+            self.items.add(names)
+        self._hidden[first:] = False
+        self._marked, self._coded = min(self._marked, first), None
+
+    def snapshot(self) -> Arrays:
+        vocabulary = self.coded()
+        arrays: Arrays = {
+            "users": packed(self.users.names),
+            "free_users": np.array(self.users.free, np.int32),
+            "items": packed(self.items.names),
+            "unavailable": packed(sorted(self.unavailable)),
+            "set_of_user": vocabulary.set_of_user[: len(self.users.names)],
+            "set_of_item": vocabulary.set_of_item[: len(self.items.names)],
+            "learned_items": np.array(self.learned_items),
+            "samples": np.array(self.samples),
+            "latest_time": np.array(self.latest_time),
+        }
+        for kind, table in self.sets.items():
+            arrays |= under(kind, table.snapshot())
+        return arrays | {f"{kind}.holders": holders.snapshot() for kind, holders in self.holders.items()}
+
+    def restore(self, arrays: Arrays) -> None:
+        self.users = IdTable(unpacked(arrays["users"]), arrays["free_users"].tolist())
+        self.items = IdTable(unpacked(arrays["items"]))
+        self.sets = {kind: SetTable(within(kind, arrays)) for kind in SET_KINDS}
+        self.holders = {kind: Holders(self.sets[kind], arrays[f"{kind}.holders"]) for kind in PERSONAL_KINDS}
+        self.learned_items = arrays["learned_items"].item()
+        self.samples, self.latest_time = arrays["samples"].item(), arrays["latest_time"].item()
+        self.unavailable = set(unpacked(arrays["unavailable"]))
+        self._set_of_user, self._set_of_item = arrays["set_of_user"], arrays["set_of_item"]
+        self._hidden, self._marked, self._coded = np.zeros(0, np.bool_), 0, None

@@ -1,0 +1,61 @@
+"""The loop that takes a compiled model through a block's steps. Each model gets a copy, with its operations in it."""
+
+from typing import Any, Final
+
+from hitstream.events import MISS
+from hitstream.kernels.jit import SUPPLIED, int64
+from hitstream.kernels.timer import nanoseconds
+from hitstream.models.operations import coded_query, keep_attributes, target_of
+from hitstream.models.tables.vocabulary import CodedVocabulary
+from hitstream.prequential.steps import FORGET, LEARN, RANK, SAMPLE, Job
+from hitstream.ranking.candidates import Candidates
+from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
+
+TIME_EVERY: Final = 17
+"""Reading the clock costs as much as an update, so few steps are timed. A prime, to suit any number of shards."""
+
+
+learn = forget = rank = shortlist = sample = SUPPLIED
+
+
+def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job) -> int:
+    """The index of the step on which the model diverged, or -1."""
+    for index in range(len(job.steps)):
+        step = job.steps[index]
+        user, item, items = int64(step.user), int64(step.item), int64(step.items)
+        if step.acts & FORGET:
+            forget(state, user)
+            vocabulary.set_of_user[user] = 0
+            continue
+        query = coded_query(vocabulary, user, step.time, step.context, step.user_attributes, items)
+        timed = index % TIME_EVERY == 0
+        started = nanoseconds() if timed else 0
+        ranked = False
+        if step.acts & RANK:
+            row = step.seq - job.first
+            candidates = Candidates(
+                items, job.restricted, vocabulary.hidden, job.seen, step.lifetime, step.seq
+            )
+            if len(job.list_scores):
+                best = Shortlist(job.lists[row], job.list_scores)
+                start_shortlist(best)
+                if not shortlist(state, settings, query, candidates, best):
+                    return index
+                sort_shortlist(best)
+            ranked = 0 <= item < items and not vocabulary.hidden[item]
+            place = rank(state, settings, query, candidates, item, job.depth) if ranked else MISS
+            if place < 0:
+                return index
+            job.ranks[row] = place
+        between = nanoseconds() if timed else 0
+        if step.acts & (SAMPLE | LEARN):
+            target = target_of(query, item, step.item_attributes, ranked, step.sample)
+            if step.acts & SAMPLE:
+                sample(state, settings, query, target)
+            if step.acts & LEARN:
+                if not learn(state, settings, query, target):
+                    return index
+                keep_attributes(query, target)
+            job.times[0].learning += nanoseconds() - between if timed else 0
+        job.times[0].ranking += between - started if step.acts & RANK else 0
+    return -1

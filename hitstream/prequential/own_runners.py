@@ -1,0 +1,170 @@
+"""Takes the planned steps through users' own models, one Python call at a time, and holds them to the contract."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+from hitstream.arrays import Arrays, packed, unpacked
+from hitstream.errors import HitstreamError, ModelError
+from hitstream.events import DETAILS, MISS, Block, Event, Query
+from hitstream.models.contract import Forgetful, Stateful
+from hitstream.models.own.vectors import ItemVectors
+from hitstream.prequential.excluded import Excluded
+from hitstream.prequential.runners import Lists, Runner, checked_list
+from hitstream.prequential.steps import FORGET, LEARN, RANK, Job
+from hitstream.protocol import Protocol
+from hitstream.ranking.candidates import Candidates
+from hitstream.ranking.shortlist import Shortlist
+
+
+class OwnRunner(Runner):
+    """For a `Recommender`."""
+
+    details = DETAILS
+
+    def __init__(self, name: str, model: Any, protocol: Protocol) -> None:
+        super().__init__(name, model, protocol)
+        if protocol.forget_after is not None and not isinstance(model, Forgetful):
+            raise HitstreamError(f"--forget-after needs a method forget(self, user) on the model {name}.")
+        self._learned_types = protocol.learn_on
+        self._waiting: dict[int, Event] = {}
+        self._forget: Callable[[str], None] | None = model.forget if isinstance(model, Forgetful) else None
+
+    def run(self, job: Job, block: Block, lists: Lists | None) -> None:
+        events, types = list(map(_own_copy, block)), self._learned_types
+        self._waiting |= {
+            seq: event for seq, event in enumerate(events, job.first) if not types or event.type in types
+        }
+        hidden, top = self.vocabulary.coded().hidden, len(job.list_scores)
+        ranking = learning = seq = 0
+        with self._naming_the_model(lambda: f"at event {seq}"):
+            columns = (
+                job.steps[name].tolist()
+                for name in ("seq", "time", "lifetime", "acts", "user", "item", "items")
+            )
+            for seq, time, lifetime, acts, user, item, items in zip(*columns, strict=True):
+                started = perf_counter_ns()
+                if acts & RANK:
+                    event = events[seq - job.first]
+                    excluded = (
+                        Excluded(self.vocabulary, job.seen, lifetime, seq) if job.restricted else frozenset()
+                    )
+                    candidates = Candidates(items, job.restricted, hidden, job.seen, lifetime, seq)
+                    known = item if 0 <= item < items and not hidden[item] else None
+                    rank, best = self._test(event.query(excluded), candidates, known, job.depth, top)
+                    job.ranks[seq - job.first] = rank
+                    if lists is not None:
+                        lists[seq - job.first] = best
+                between = perf_counter_ns()
+                if acts & LEARN:
+                    event = self._waiting.pop(seq)
+                    self._learn(
+                        event if event.time == time else replace(event, time=time), max(items, item + 1)
+                    )
+                elif acts & FORGET:
+                    self._drop(self.vocabulary.users.names[user])
+                ranking, learning = ranking + between - started, learning + perf_counter_ns() - between
+        job.times["ranking"], job.times["learning"] = ranking, learning
+
+    def erase(self, user: str) -> None:
+        if user in self.vocabulary.users.numbers:
+            with self._naming_the_model(lambda: "on an erasure"):
+                self._drop(user)
+        self._waiting = {seq: event for seq, event in self._waiting.items() if event.user != user}
+        super().erase(user)
+
+    def snapshot(self) -> Arrays | None:
+        if not isinstance(self.model, Stateful):
+            return None
+        with self._naming_the_model(lambda: "in get_state"):
+            state = self.model.get_state()
+        if state is None:
+            return None
+        return {
+            "state": np.frombuffer(state, np.uint8),
+            "waiting": packed([(seq, asdict(event)) for seq, event in self._waiting.items()]),
+        }
+
+    def restore(self, arrays: Arrays) -> None:
+        with self._naming_the_model(lambda: "in set_state"):
+            self.model.set_state(arrays["state"].tobytes())
+        self._waiting = {seq: Event(**event) for seq, event in unpacked(arrays["waiting"])}
+
+    def _test(
+        self, query: Query, candidates: Candidates, item: int | None, depth: int, top: int
+    ) -> tuple[int, list[str]]:
+        """The item's rank and the `top` of the list. The model is asked even if the item cannot be a hit."""
+        best = checked_list(self.model.recommend(query, max(depth, top)), query.exclude, max(depth, top))
+        name = None if item is None else self.vocabulary.items.names[item]
+        return (best.index(name) + 1 if name in best[:depth] else MISS), best[:top]
+
+    def _learn(self, event: Event, items: int) -> None:
+        self.model.learn(event)
+
+    def _drop(self, user: str) -> None:
+        if self._forget is None:
+            raise ModelError("it must drop a user, and has no method forget(self, user). Add one")
+        self._forget(user)
+
+    @contextmanager
+    def _naming_the_model(self, when: Callable[[], str]) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            raise type(error)(f"Model {self.name} failed {when()}: {error}.") from None
+        except (Exception, SystemExit) as error:
+            raise ModelError.of(f"Model {self.name} failed {when()}", error) from error
+
+
+class VectorRunner(OwnRunner):
+    """For a `VectorModel`, whose items the kernel ranks."""
+
+    def __init__(self, name: str, model: Any, protocol: Protocol) -> None:
+        super().__init__(name, model, protocol)
+        self.vectors = ItemVectors(self.vocabulary.items)
+
+    def recommend(self, query: Query, n: int) -> list[str]:
+        query = replace(query, time=self.vocabulary.latest_time) if query.time is None else query
+        vector = self.vectors.as_query(self.model.query_vector(query))
+        return self.vocabulary.best(n, query.exclude, partial(self.vectors.fill, vector))
+
+    def snapshot(self) -> Arrays | None:
+        arrays = super().snapshot()
+        return arrays and {**arrays, "vectors": self.vectors.snapshot()}
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self.vectors = ItemVectors(self.vocabulary.items, arrays["vectors"])
+
+    def _test(
+        self, query: Query, candidates: Candidates, item: int | None, depth: int, top: int
+    ) -> tuple[int, list[str]]:
+        vector = self.vectors.as_query(self.model.query_vector(query))
+        rank = MISS if item is None else self.vectors.rank(vector, candidates, item, depth)
+        if not top:
+            return rank, []
+        self.vectors.fill(vector, candidates, best := Shortlist(np.empty(top, np.int32), np.empty(top)))
+        return rank, self.vocabulary.names_of(best.items)
+
+    def _learn(self, event: Event, items: int) -> None:
+        self.vectors.update(self.model.learn(event), items)
+
+
+def _own_copy(event: Event) -> Event:
+    """A log's events share their details, with each other and with those that other models get."""
+    if not (event.context or event.user_attributes or event.item_attributes or event.served):
+        return event
+    user_attributes, item_attributes = (
+        {name: values[:] for name, values in attributes.items()}
+        for attributes in (event.user_attributes, event.item_attributes)
+    )
+    served = None if event.served is None else event.served[:]
+    context = dict(event.context)
+    return Event(
+        event.user, event.item, event.time, context, user_attributes, item_attributes, event.type, served
+    )

@@ -1,0 +1,49 @@
+"""What the planner tells a model to do: a list of steps for each block."""
+
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hitstream.events import Codes, Ranks
+from hitstream.kernels.jit import record_type
+
+RANK: Final = 1
+LEARN: Final = 2
+FORGET: Final = 4
+SAMPLE: Final = 8
+MOST_SAMPLES: Final = 32_768
+"""An event that finds so many training samples waiting leaves none of its own."""
+STEP: Final = record_type(
+    [
+        ("seq", "i8"),
+        ("time", "f8"),
+        ("lifetime", "i8"),  # whose earlier items are no candidates; 0 for nobody's
+        ("acts", "i4"),
+        ("user", "i4"),
+        ("item", "i4"),  # -1, or `items` and more, for an item that was not learned yet
+        ("items", "i4"),
+        ("context", "i4"),
+        ("user_attributes", "i4"),
+        ("item_attributes", "i4"),
+        ("sample", "i4"),  # the slot of its training sample. Slot 0 is for one that does not wait
+    ],
+    align=True,
+)
+TIMES: Final = record_type([("ranking", "i8"), ("learning", "i8")])
+Steps = NDArray[Any]
+
+
+class Job(NamedTuple):
+    steps: NDArray[Any]
+    first: int
+    """The number of the event in row 0 of `ranks` and `lists`."""
+    depth: int
+    restricted: bool
+    seen: NDArray[Any]
+    ranks: Ranks
+    lists: Codes
+    """Has no columns unless lists are wanted."""
+    list_scores: NDArray[np.float64]
+    times: NDArray[Any]
+    """One row of TIMES: the nanoseconds of those steps that were timed."""

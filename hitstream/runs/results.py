@@ -1,0 +1,84 @@
+"""Results from a run's topics: the models' ranks, joined to as many of their events as Kafka still has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from hitstream.errors import HitstreamError
+from hitstream.evaluation.leaks import find_leaks
+from hitstream.evaluation.results import ModelResult, Results
+from hitstream.evaluation.source import Source
+from hitstream.logs.describe import describe
+from hitstream.logs.fields.cells import BETWEEN, coded_type
+from hitstream.logs.log import Log
+from hitstream.protocol import Protocol
+from hitstream.transport.ends import glance
+from hitstream.transport.records import EventRecord, decode
+from hitstream.transport.topics import Run, partitions_of
+
+
+def results_of_run(
+    run: Run, stream: str, models: Mapping[str, ModelResult], problems: Sequence[str], window: int
+) -> Results:
+    """`models` each state their protocol."""
+    if not models:
+        raise HitstreamError(f"{run.results} has no results of the stream {stream!r} yet.")
+    # The shortest lists set the cutoff at which all can be compared.
+    protocol = min((model.protocol or Protocol() for model in models.values()), key=lambda p: p.depth)
+    first = min(model.first for model in models.values())
+    end = max(model.first + len(model.ranks) for model in models.values())
+
+    schema = pl.Schema({"seq": pl.Int64(), "time": pl.Float64(), "user": coded_type(), "item": coded_type()})
+    batches = [batch.cast(schema) for batch in _batches(run, stream, end)]
+    kept = pl.concat([pl.DataFrame(schema=schema), *batches], how="diagonal")
+    kept = kept.filter(pl.col("seq").is_between(first, end - 1), pl.col("seq").is_first_distinct()).sort(
+        "seq"
+    )
+    log = Log(kept.drop("seq").with_columns(pl.col(pl.String).cast(coded_type())))
+    if lost := end - first - len(log):
+        problems = [
+            *problems,
+            f"Kafka no longer has {lost:,} of the {end - first:,} events. The hit rates and verdicts cover all; "
+            "the log's description, the leak check and the figures by user cover the rest.",
+        ]
+    every = pl.DataFrame({"seq": pl.int_range(first, end, eager=True)})
+    return Results(
+        models={
+            name: replace(m, protocol=None) if m.protocol == protocol else m for name, m in models.items()
+        },
+        events=every.join(kept, "seq", "left", maintain_order="left").select("time", "user", "item"),
+        first=first,
+        protocol=protocol,
+        window=window,
+        problems=problems,
+        source=Source(
+            {"source": run.events}, f"stream {stream}", find_leaks(log), describe(log) if len(log) else {}
+        ),
+    )
+
+
+def _batches(run: Run, stream: str, end_seq: int) -> Iterator[pl.DataFrame]:
+    if not partitions_of(run.cluster, run.events):
+        return
+    with closing(glance(run, run.events)) as receiver:
+        _, end_offset = receiver.span()
+        while receiver.offsets[0] < end_offset:
+            records = [decode(message.value()) for message in receiver.receive() if message.partition() == 0]
+            rows = [_row(r) for r in records if isinstance(r, EventRecord) and r.stream == stream]
+            if rows:
+                yield pl.DataFrame(rows, infer_schema_length=None)
+                if rows[-1]["seq"] + 1 == end_seq:
+                    return
+
+
+def _row(record: EventRecord) -> dict[str, Any]:
+    """In the columns of a `Log`."""
+    row = {"seq": record.seq, "time": record.time, "user": record.user, "item": record.item}
+    row |= {f"context.{name}": value for name, value in (record.context or {}).items()}
+    return row | {
+        f"item_attributes.{name}": BETWEEN.join(values)
+        for name, values in (record.item_attributes or {}).items()
+    }

@@ -1,0 +1,222 @@
+"""Behind `run`: starts a broker, the exporter, the consumers and the replay, and watches them to their end."""
+
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass, replace
+from http.client import HTTPConnection, HTTPException
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Final
+from urllib.parse import urlsplit
+
+import orjson
+
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, stop_on_signals
+from hitstream.cli.options.protocol import ProtocolOptions
+from hitstream.consumer.exporter.collect import find_stream, find_ties
+from hitstream.consumer.exporter.ledger import Ledger
+from hitstream.errors import HitstreamError
+from hitstream.evaluation.results import ModelResult
+from hitstream.identity import Identity
+from hitstream.logs.log import Log
+from hitstream.models.specs import Spec
+from hitstream.producers.pacing import Pace
+from hitstream.producers.replay import check_replay, replay
+from hitstream.protocol import Protocol
+from hitstream.runs.children import Child, as_arguments
+from hitstream.scoreboard.wording import conclusion
+from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.topics import Run
+
+LOOK_SECONDS: Final = 0.25
+Summary = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    log: Log
+    specs: list[Spec]
+    rules: ProtocolOptions
+    kafka: KafkaOptions
+    name: str | None
+    pace: Pace
+    shards: int
+    listen: str
+    window: int
+    hang_timeout: float
+
+
+@contextmanager
+def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator["Supervisor"]:
+    """Whichever way the block ends, no process and no file is left behind."""
+    with ExitStack() as stack:
+        may_exist = plan.kafka.given and plan.name
+        if plan.kafka.given:
+            name = plan.name or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+            plan = replace(plan, name=name)
+        else:
+            plan = replace(plan, kafka=replace(plan.kafka, broker=stack.enter_context(embedded_broker())))
+        run = plan.kafka.open(plan.name or DEFAULT_RUN)
+        check_replay(plan.log, run, plan.pace)
+        if may_exist and not plan.rules.ties and (ties := find_ties(run, find_stream(run))):
+            say(f"Run {run.name} keeps to --ties {ties}, under which it began.")
+            plan = replace(plan, rules=replace(plan.rules, ties=ties))
+        stop_on_signals(run.cluster.stop)
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, lambda *_: run.cluster.stop.set())
+        state = Path(stack.enter_context(TemporaryDirectory(prefix="hitstream-")))
+        yield Supervisor(plan, run, state, say, stack)
+
+
+class Supervisor:
+    """The children talk only through Kafka. The replay is a thread, since the log is in memory here."""
+
+    def __init__(
+        self, plan: Plan, run: Run, state: Path, say: Callable[[str], None], stack: ExitStack
+    ) -> None:
+        self.run, self._plan, self._state, self._say, self._stack = run, plan, state, say, stack
+        self.failed: dict[str, str] = {}
+        self._refused: set[str] = set()
+        self.protocol = plan.rules.protocol(len(plan.log))
+        self._replay_error: Exception | None = None
+        serving = {"state": state, "listen": plan.listen, "any_port": True, "window": plan.window}
+        self._exporter = self._start("exporter", ["export"], serving, greeting="/metrics")
+        rules = asdict(plan.rules) | {"no_checkpoints": True, "ties": self.protocol.ties}
+        if self.protocol.score_from_time is None:
+            rules["score_from"] = self.protocol.score_from  # a consumer could not work out a share
+        self._consumers = {
+            spec.name: [
+                self._start(
+                    spec.name, ["consume", spec.text], rules | {"shard": f"{shard + 1}/{plan.shards}"}
+                )
+                for shard in range(plan.shards)
+            ]
+            for spec in plan.specs
+        }
+
+    def start(self) -> str:
+        """Start the replay once every reader is in place. Returns the address of the metrics."""
+        while not (self._exporter.ready and all(child.ready for child in chain(*self._consumers.values()))):
+            self._look(0.02)
+
+        def work() -> None:
+            try:
+                replay(self._plan.log, self.run, self._plan.pace)
+            except Exception as error:
+                self._replay_error = error
+
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        self._stack.callback(thread.join, 1)
+        self._stack.callback(self.run.cluster.stop.set)
+        return self._exporter.ready
+
+    def summaries(self) -> Iterator[Summary]:
+        """The exporter's figures, again and again, until it has all results of the models that did not fail."""
+        while self._consumers:
+            self._look(LOOK_SECONDS)
+            if summary := self._summary():
+                self._check_names(summary)
+                yield _without(summary, self._refused)
+                states = {summary["models"].get(name, {}).get("state") for name in self._consumers}
+                if states == {"ended"}:
+                    return
+
+    def results(self) -> tuple[dict[str, ModelResult], list[str]]:
+        """Of the models that finished, and what the exporter found amiss."""
+        if not self._consumers:
+            return {}, []
+        ledger, results = Ledger.open(self._state, self.run.name), {}
+        problems = ledger.problems()
+        for spec in self._surviving():
+            result = ledger.result(spec.name)
+            if result.first:
+                reason = f"Kafka has deleted what came before event {result.first:,}. Give a new --run."
+                self._fail(spec.name, reason)
+                continue
+            results[spec.name] = replace(result, protocol=None)
+            if spec.revision not in (result.revision, *(revision for _, revision in result.revisions)):
+                problems.append(
+                    f"The run had all results of {spec.name} already, from an earlier hitstream. "
+                    "For those of today's code, give a new --run."
+                )
+        return results, problems
+
+    def serve(self) -> None:
+        """Keep the exporter up until a signal."""
+        while not self.run.cluster.stop.wait(LOOK_SECONDS):
+            self._check_exporter()
+
+    def _start(self, name: str, command: list[str], options: dict[str, Any], **more: str) -> Child:
+        arguments = as_arguments(asdict(self._plan.kafka) | {"run": self.run.name} | options)
+        child = Child([*command, *arguments], lambda line: self._say(f"{name}: {line}"), **more)
+        self._stack.callback(child.kill)
+        return child
+
+    def _surviving(self) -> list[Spec]:
+        return [spec for spec in self._plan.specs if spec.name in self._consumers]
+
+    def _look(self, seconds: float) -> None:
+        if self.run.cluster.stop.wait(seconds):
+            raise KeyboardInterrupt
+        if self._replay_error:
+            raise self._replay_error
+        self._check_exporter()
+        for name, shards in list(self._consumers.items()):
+            reasons = [child.failure or child.hang(seconds, self._plan.hang_timeout) for child in shards]
+            if reason := next(filter(None, reasons), None):
+                self._fail(name, reason)
+
+    def _check_exporter(self) -> None:
+        if reason := self._exporter.failure:
+            raise HitstreamError(f"The exporter failed. {reason}")
+
+    def _check_names(self, summary: Summary) -> None:
+        """On a run that was used before, a name may stand for another model, whose results are not ours."""
+        for spec in self._surviving():
+            if (known := summary["models"].get(spec.name)) is None:
+                continue
+            protocol = Protocol.stored(known["protocol"])
+            stored = Identity(known["kind"], known["settings"], known["latest_revision"], protocol)
+            conflict = spec.identity(self.protocol).conflict(stored)
+            if not conflict and known["shards"] != self._plan.shards:
+                conflict = f"the number of shards is {known['shards']}, not {self._plan.shards}"
+            if conflict:
+                self._refused.add(spec.name)
+                advice = "Give a new --run, or add name=… to its SPEC."
+                self._fail(spec.name, f"The run has other results of this name: {conflict}. {advice}")
+
+    def _fail(self, name: str, reason: str) -> None:
+        self.failed[name] = (
+            reason if reason.startswith(f"Model {name} ") else f"Model {name} failed. {reason}"
+        )
+        for child in self._consumers.pop(name):
+            child.kill()
+        if self._consumers:
+            self._say(self.failed[name])
+            self._say("The other models go on.")
+
+    def _summary(self) -> Summary | None:
+        with closing(HTTPConnection(urlsplit(self._exporter.ready or "").netloc, timeout=2)) as connection:
+            try:
+                connection.request("GET", "/summary")
+                summary: Summary | None = orjson.loads(connection.getresponse().read())["runs"].get(
+                    self.run.name
+                )
+            except (OSError, HTTPException):  # busy; if it has died, the next look shows it
+                return None
+        return summary
+
+
+def _without(summary: Summary, names: Set[str]) -> Summary:
+    """Less every figure of these models."""
+    if not names:
+        return summary
+    models = {name: model for name, model in summary["models"].items() if name not in names}
+    pairs = [pair for pair in summary["pairs"] if names.isdisjoint([pair["a"], pair["b"]])]
+    return {**summary, "models": models, "pairs": pairs, "conclusion": conclusion(models, pairs)}

@@ -1,0 +1,1 @@
+"""From a live topic to a run's events topic."""

@@ -1,0 +1,274 @@
+"""The exporter on real brokers, seen as Prometheus sees it."""
+
+import json
+import shutil
+import signal
+import subprocess
+from contextlib import contextmanager
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import numpy as np
+import pytest
+from confluent_kafka import TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
+from pytest import approx
+
+from hitstream import evaluate
+from hitstream.consumer.exporter.collect import collect
+from hitstream.consumer.exporter.follower import Follower
+from hitstream.consumer.exporter.ledger import Ledger
+from hitstream.consumer.exporter.metrics import HELP
+from hitstream.consumer.exporter.server import Server, export
+from hitstream.consumer.model.consume import consume
+from hitstream.errors import HitstreamError
+from hitstream.logs.generate import generate
+from hitstream.logs.read import read_log
+from hitstream.models.specs import parse_specs
+from hitstream.producers.replay import replay
+from hitstream.protocol import Protocol
+from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.topics import Run, ensure_topic, partitions_of
+from tests.consumer.exporter.support import STREAM, groups_of, publish, writer
+from tests.scoreboard import plain
+from tests.stream.support import Processes, beside, put, run_on, until, where
+from tests.support import ROOT, hitstream, missing
+
+GROUPS = groups_of(0, 21_000)
+RANKS = {
+    name: plain.random_ranks(21_000, rate, seed)
+    for seed, (name, rate) in enumerate([("logged", 0.1), ('new "one"\\', 0.2), ("old", 0.1)])
+}
+
+
+@pytest.fixture
+def run(run_name):
+    with embedded_broker() as address:
+        yield run_on(address, run_name)
+
+
+@contextmanager
+def exporting(run, state, *others):
+    """Gives the address, and the future that tells how the exporter ended."""
+    servers = []
+
+    def work(run):
+        runs = [run, *(Run.named(run.cluster, name) for name in others)]
+        with Server([Follower(one, state, 5000, 60) for one in runs], "127.0.0.1:0") as server:
+            servers.append(server)
+            export(server, run.cluster.stop)
+
+    with beside(work, run) as future:
+        yield until(lambda: servers)[0].url, future
+
+
+def get(url):
+    with urlopen(url) as response:
+        return response.read().decode()
+
+
+def scrape(url):
+    """Values by their short name and their labels' values, in the order of the labels' names."""
+    return {
+        (
+            sample.name.removeprefix("hitstream_"),
+            *(v for k, v in sorted(sample.labels.items()) if k != "run"),
+        ): sample.value
+        for family in text_string_to_metric_families(get(f"{url}/metrics"))
+        for sample in family.samples
+    }
+
+
+def summary(url, run):
+    return json.loads(get(f"{url}/summary"))["runs"].get(run.name, {"models": {}})
+
+
+def reached(url, run, **events):
+    return until(lambda: {name: m["events"] for name, m in summary(url, run)["models"].items()} == events)
+
+
+def last_event(run, seq, stream=STREAM):
+    put(run, {"v": 1, "stream": stream, "seq": seq, "time": 0, "user": "u", "item": "i"})
+
+
+def send(run, *records):
+    put(run, *records, topic=run.results)
+
+
+def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, tmp_path):
+    last_event(run, 20_999)
+    with exporting(run, tmp_path) as (url, _):
+        for name, start, stop in [(2, 0, 15_000), (0, 0, 70), (1, 0, None), (0, 70, None), (2, 9000, None)]:
+            name = list(RANKS)[name]
+            send(run, *publish(writer(name), RANKS[name], start, stop))
+            scrape(url)
+        reached(url, run, **dict.fromkeys(RANKS, 21_000))
+        until(lambda: scrape(url).get(("lag_events", "old")) == 0)
+        found, text = scrape(url), get(f"{url}/metrics")
+
+    for name, ranks in RANKS.items():
+        assert found["waiting_events", name] == 3
+        assert found["scored_total", name] == sum(ranks != 255)
+        assert found["event_seconds_sum", name, "learn"] == approx(21_000 * 2e-6)
+        assert [found["event_seconds_bucket", le, name, "rank"] for le in ("2.5e-06", "5e-06")] == [0, 21_000]
+        assert [found["latency_seconds_bucket", le, name] for le in ("0.025", "+Inf")] == [0, 21_000]
+        for cutoff in (1, 5, 10, 20):
+            assert found["hits_total", str(cutoff), name] == sum((ranks >= 1) & (ranks <= cutoff))
+            for prefix, window in (("", 5000), ("overall_", None)):
+                for measure, value in plain.measures(ranks, cutoff, window).items():
+                    assert found[prefix + measure, str(cutoff), name] == approx(value)
+    logged, new, old = RANKS
+    for a, b, verdict in [(logged, new, -1), (logged, old, 0), (new, old, 1)]:
+        assert found["verdict", a, b, "20"] == verdict
+        for cutoff in (1, 5, 10, 20):
+            differences, at = plain.paired(RANKS[a], RANKS[b], cutoff), (a, b, str(cutoff))
+            n10, n01, *_ = expected = plain.sliding(differences, 5000)
+            parts = ("mcnemar_n10", "mcnemar_n01", "mcnemar", "mcnemar_significant", "mcnemar_leader")
+            assert [found[part, *at] for part in parts] == approx([*map(float, expected), np.sign(n10 - n01)])
+            assert [found[f"difference_{end}", *at] for end in ("low", "high")] == approx(
+                plain.interval(differences, 3, plain.paired_groups(RANKS[a], RANKS[b], GROUPS))
+            )
+    assert (found["challenger_won", new, logged], found["repeated_total", old]) == (1, 6000)
+    assert ("challenger_won", logged, new) not in found
+
+    documented = (ROOT / "docs" / "metrics.md").read_text()
+    assert [name for name in HELP if f"hitstream_{name} " not in text or f"`{name}`" not in documented] == []
+    promtool = shutil.which("promtool") or missing("promtool is not installed")
+    subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_a_figure_without_data_is_absent_and_a_dead_model_is_plain_to_see(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("hitstream.consumer.exporter.liveness.STALL_SECONDS", 0.2)
+    last_event(run, 99)
+    send(run, writer("dead").status(0, 0, 0, {}), *publish(writer("old"), RANKS["old"], 0, 100))
+    with exporting(run, tmp_path) as (url, _):
+        until(lambda: scrape(url).get(("stalled", "dead")))
+        found = scrape(url)
+        assert summary(url, run)["problems"] == ["dead has stalled, 100 events behind."]
+    assert (found["lag_events", "dead"], found["stalled", "old"], found["events_total", "dead"]) == (
+        100,
+        0,
+        0,
+    )
+    assert {key[0] for key in found if "dead" in key}.isdisjoint(
+        [
+            "hit_rate",
+            "overall_mrr",
+            "mcnemar",
+            "verdict",
+            "difference",
+            "result_age_seconds",
+            "latency_seconds_sum",
+        ]
+    )
+
+
+def test_the_final_figures_are_those_of_evaluate(run, tmp_path):
+    log, specs = (
+        read_log(generate(2000, 60, 120)),
+        parse_specs(["popular", "popular,half_life=50,name=fading"]),
+    )
+    replay(log, run)
+    with exporting(run, tmp_path) as (url, _):
+        for spec, shard in [(specs[1], (1, 2)), (specs[0], (0, 1)), (specs[1], (0, 2))]:
+            consume(run, spec, Protocol(), shard=shard)
+        reached(url, run, popular=2000, fading=2000)
+        live, offline = summary(url, run), evaluate(log, specs, progress=False).summary()
+    assert (live["pairs"], live["conclusion"]) == (offline["pairs"], offline["conclusion"])
+    for name, model in offline["models"].items():
+        for key in ("scored", "hit_rate", "mrr", "ndcg", "window", "settings"):
+            assert live["models"][name][key] == model[key]
+
+
+def test_several_runs_are_followed_and_one_that_fails_spares_the_others(run, tmp_path):
+    other = Run.named(run.cluster, "other")
+    with exporting(run, tmp_path) as (url, _):
+        send(run, *publish(writer("a"), RANKS["old"], 0, 10))
+        reached(url, run, a=10)
+        assert json.loads(get(f"{url}/health")) == {"runs": {run.name: "ok"}}
+    kept = {file: file.read_bytes() for file in (tmp_path / run.name).iterdir()}
+    last_event(run, 0, stream="another")
+
+    with exporting(run, tmp_path, other.name) as (url, future):
+        send(other, *publish(writer("b"), RANKS["old"], 0, 20))
+        reached(url, other, b=20)
+        until(lambda: f'healthy{{run="{run.name}"}} 0' in get(f"{url}/metrics"))
+        with pytest.raises(HTTPError, match="503"):
+            get(f"{url}/health")
+    with pytest.raises(HitstreamError, match=r"now hold 'another'\. It is left untouched"):
+        future.result()
+    assert kept == {file: file.read_bytes() for file in kept}
+
+
+def test_a_failed_checkpoint_is_shown_and_tried_again(run, tmp_path):
+    obstacle = tmp_path / run.name / "model-0-0.ranks"
+    obstacle.mkdir(parents=True)
+    send(run, *publish(writer("a"), RANKS["old"], 0, 10, end=True))
+    with exporting(run, tmp_path) as (url, future):
+        until(lambda: "checkpoint failed" in str(summary(url, run)))
+        assert summary(url, run)["models"]["a"]["state"] != "ended"
+        obstacle.rmdir()
+    future.result()
+    assert Ledger.open(tmp_path, run.name).models["a"].ended
+
+
+@pytest.mark.long
+def test_a_killed_exporter_comes_back_to_the_same_figures_after_kafka_deleted_the_start(
+    apache_kafka, run_name, tmp_path
+):
+    run, old = run_on(apache_kafka, run_name), RANKS["old"]
+    before = publish(writer("a"), old, 0, 18_000) + publish(writer("b"), old[::-1], 0, 500)
+    with Processes(tmp_path) as processes:
+
+        def start(*options):
+            process = processes.start("export", *where(run), "--listen", "127.0.0.1:0", *options)
+            return process, until(process.said).split("/metrics")[0]
+
+        send(run, *before)
+        process, url = start("--checkpoint-every", 0)
+        reached(url, run, a=18_000, b=500)
+        figures = summary(url, run)
+        process.kill()
+        process.wait()
+        for done in run.cluster.admin.delete_records([TopicPartition(run.results, 0, len(before))]).values():
+            done.result(60)
+        send(run, *publish(writer("a"), old, 17_000, 18_000))
+
+        process, url = start()
+        until(lambda: summary(url, run)["models"].get("a", {}).get("repeated") == 1000)
+        assert summary(url, run)["pairs"] == figures["pairs"]
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+
+    send(run, *publish(writer("a"), old, 18_000, end=True), *publish(writer("b"), old[::-1], 500, end=True))
+    report = collect(run)
+    np.testing.assert_array_equal([report.board.ranks(name)[1] for name in "ab"], [old, old[::-1]])
+    assert report.summary()["pairs"][0]["interval"] == approx(
+        plain.interval(plain.paired(old, old[::-1], 20), 1, plain.paired_groups(old, old[::-1], GROUPS))
+    )
+    hitstream("export", *where(run), "--listen", "127.0.0.1:0", "--until-ended", "a", "--until-ended", "b")
+    assert not partitions_of(run.cluster, run.events)
+
+
+def test_what_was_read_is_kept_when_the_topic_is_created_again(apache_kafka, run_name, tmp_path):
+    run = run_on(apache_kafka, run_name)
+    send(run, *publish(writer("a"), RANKS["old"], 0, 50))
+    with exporting(run, tmp_path) as (url, future):
+        reached(url, run, a=50)
+        run.cluster.admin.delete_topics([run.results])[run.results].result(60)
+        until(lambda: not partitions_of(run.cluster, run.results))
+        ensure_topic(run.cluster, run.results)
+        with pytest.raises(HitstreamError, match="deleted"):
+            future.result(120)
+    np.testing.assert_array_equal(Ledger.open(tmp_path, run.name).board.ranks("a")[1], RANKS["old"][:50])
+
+
+def test_a_taken_port_is_an_error_unless_any_will_do():
+    with Server([], "127.0.0.1:0") as first:
+        taken = first.url.removeprefix("http://")
+        with pytest.raises(HitstreamError, match="Cannot listen on"):
+            Server([], taken)
+        with Server([], taken, any_port=True) as second:
+            assert second.url != first.url
+    with pytest.raises(HitstreamError, match="HOST:PORT"):
+        Server([], ":9108")

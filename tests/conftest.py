@@ -7,6 +7,7 @@ from hypothesis import settings
 from tests.kafka.fixtures import apache_kafka, run_name  # noqa: F401
 from tests.study.support import command  # noqa: F401
 from tests.support import missing
+from tests.transport.fixtures import embedded, embedded_run, kafka_run, log, processes, run  # noqa: F401
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")

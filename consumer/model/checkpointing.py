@@ -13,7 +13,7 @@ from hitstream.arrays import Arrays
 from hitstream.checkpoints import CheckpointFolder, Meta, NotSaved
 from hitstream.errors import HitstreamError
 from hitstream.prequential.engine import Prequential
-from hitstream.transport.reader import EventReader, Position
+from hitstream.transport.reader import EventReader, ReaderPosition
 from hitstream.transport.results import Setup
 
 VERSION: Final = 2
@@ -50,7 +50,7 @@ class Progress:
         self._due = 0.0
         self._unsaved = self._erased = False
 
-    def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: Position) -> Setup:
+    def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: ReaderPosition) -> Setup:
         """Go on from the folder's checkpoint, or write its first. Returns the setup with its true start."""
         counts: Mapping[str, int] = dict.fromkeys(self._reader.counts, 0)
         if saved:
@@ -58,7 +58,7 @@ class Progress:
             self._refuse_other(saved, setup, shard)
             if saved.meta["model"]:
                 self._engine.restore(saved.meta["model"], saved.arrays)
-            origin, counts = Position(**saved.meta["position"]), saved.meta["counts"]
+            origin, counts = ReaderPosition(**saved.meta["position"]), saved.meta["counts"]
             self._reader.resume(origin, counts)
         self._terms = {"consumer": VERSION, "setup": msgspec.to_builtins(setup), "shard": shard}
         learned = saved and saved.meta["model"]
@@ -92,7 +92,12 @@ class Progress:
             self._unsaved = False
 
     def _write(
-        self, model: Meta | None, arrays: Arrays, position: Position, counts: Mapping[str, int], began: float
+        self,
+        model: Meta | None,
+        arrays: Arrays,
+        position: ReaderPosition,
+        counts: Mapping[str, int],
+        began: float,
     ) -> None:
         meta = {"model": model, "position": asdict(position), "counts": dict(counts)}
         try:

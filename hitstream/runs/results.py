@@ -15,7 +15,7 @@ from hitstream.logs.describe import describe
 from hitstream.logs.fields.cells import BETWEEN, coded_type
 from hitstream.logs.log import Log
 from hitstream.protocol import Protocol
-from hitstream.transport.ends import glance
+from hitstream.transport.ends import short_reader
 from hitstream.transport.records import EventRecord, decode
 from hitstream.transport.topics import Run, partitions_of
 
@@ -63,7 +63,7 @@ def results_of_run(
 def _batches(run: Run, stream: str, end_seq: int) -> Iterator[pl.DataFrame]:
     if not partitions_of(run.cluster, run.events):
         return
-    with closing(glance(run, run.events)) as receiver:
+    with closing(short_reader(run, run.events)) as receiver:
         _, end_offset = receiver.span()
         while receiver.offsets[0] < end_offset:
             records = [decode(message.value()) for message in receiver.receive() if message.partition() == 0]

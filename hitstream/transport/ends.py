@@ -39,14 +39,14 @@ def read_tail(run: Run) -> Tail | None:
     return _look(run, _tail)
 
 
-def glance(run: Run, topic: str) -> Receiver:
+def short_reader(run: Run, topic: str) -> Receiver:
     """A reader that leaves no trace of its progress, and fetches little ahead."""
     little = {"max.partition.fetch.bytes": "65536", "queued.min.messages": "1000", "fetch.wait.max.ms": "5"}
     return Receiver(run.cluster, topic, run.group("glance"), follows=False, settings=little)
 
 
 def _look(run: Run, look: Callable[[Receiver, int, int], T]) -> T:
-    with closing(glance(run, run.events)) as receiver:
+    with closing(short_reader(run, run.events)) as receiver:
         while True:
             span = receiver.span()
             try:

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Position:
+class ReaderPosition:
     """Where a reader goes on. Offsets have gaps, so the next event's number is kept beside them."""
 
     stream: str
@@ -62,9 +62,9 @@ class EventReader:
         self._held: list[Arrival | Notice] = []
 
     @property
-    def position(self) -> Position:
+    def position(self) -> ReaderPosition:
         """Just after all that `read` has returned."""
-        return Position(self.stream, self.next_seq, list(self._receiver.offsets.items()), self.ended)
+        return ReaderPosition(self.stream, self.next_seq, list(self._receiver.offsets.items()), self.ended)
 
     @property
     def next_seq(self) -> int:
@@ -74,7 +74,7 @@ class EventReader:
     def ended(self) -> bool:
         return self._at_end and not self._held
 
-    def begin(self) -> Position | None:
+    def begin(self) -> ReaderPosition | None:
         """Wait for the oldest event, which `read` will return, and say where it is. None if stopped first."""
         start = self.position
         wait = Wait(self._run.cluster, f"read the first event of {self._run.events}", quiet_seconds=2)
@@ -87,9 +87,9 @@ class EventReader:
             except Lost:  # what was the oldest has just been deleted
                 self._receiver.seek({0: self._receiver.span()[0]})
                 start, self._held = self.position, []
-        return Position(self.stream, self.next_seq, start.offsets)
+        return ReaderPosition(self.stream, self.next_seq, start.offsets)
 
-    def resume(self, position: Position, counts: Mapping[str, int]) -> None:
+    def resume(self, position: ReaderPosition, counts: Mapping[str, int]) -> None:
         self.stream, self._expected, self._at_end = position.stream, position.next_seq, position.ended
         self.counts, self._held = Counter(counts), []
         self._receiver.seek(dict(position.offsets))

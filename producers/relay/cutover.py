@@ -21,7 +21,7 @@ import numpy as np
 from hitstream.errors import HitstreamError
 from hitstream.logs.fields.clock import written
 from hitstream.producers.relay.position import Seam, newest_first
-from hitstream.transport.ends import Tail, glance
+from hitstream.transport.ends import Tail, short_reader
 from hitstream.transport.records import EventRecord, decode
 from hitstream.transport.topics import Run
 
@@ -50,7 +50,7 @@ def new_seam(run: Run, history: Tail | None, since: float | None) -> Seam:
         )
     if since is not None and end is not None and since > end:
         say.warning(f"Events between then and --from {written(since)} may be in neither part.")
-    with closing(glance(run, run.events)) as receiver:
+    with closing(short_reader(run, run.events)) as receiver:
         return Seam(end if since is None else since, history.time, receiver.span()[1])
 
 
@@ -70,7 +70,7 @@ def history_end(run: Run, history: Tail) -> float | None:
 
 
 def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord, None, None]:
-    with closing(glance(run, run.events)) as receiver:
+    with closing(short_reader(run, run.events)) as receiver:
         for record in map(decode, newest_first(receiver, before)):
             if isinstance(record, EventRecord) and record.stream == stream:
                 yield record

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hitstream.transport.ends import glance
+from hitstream.transport.ends import short_reader
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.records import MALFORMED
 from hitstream.transport.topics import Run
@@ -84,7 +84,7 @@ class Position(Struct):
 
 
 def read_position(run: Run, topic: str) -> Position | None:
-    with closing(glance(run, topic)) as receiver:
+    with closing(short_reader(run, topic)) as receiver:
         for value in newest_first(receiver):
             try:
                 return msgspec.json.decode(value, type=Position)

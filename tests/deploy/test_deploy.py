@@ -21,8 +21,8 @@ import yaml
 from hitstream.transport.ends import read_head
 from hitstream.transport.topics import partitions_of
 from tests.consumer.exporter.support import writer
-from tests.stream.support import Processes, put, run_on, until
 from tests.support import ROOT, missing
+from tests.transport.support import Processes, put, run_on, until
 
 DEPLOY = ROOT / "deploy"
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/hitstream.json").read_text())

@@ -3,9 +3,9 @@ import pytest
 
 from hitstream import HitstreamError, evaluate, read_results
 from hitstream.transport.embedded import embedded_broker
-from tests.stream.support import delete_before, run_on, where
 from tests.study.support import small_file
 from tests.support import hitstream
+from tests.transport.support import delete_before, run_on, where
 
 COLUMNS = ["--context", "item_category"]
 

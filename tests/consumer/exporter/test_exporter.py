@@ -31,8 +31,8 @@ from hitstream.transport.embedded import embedded_broker
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
 from tests.consumer.exporter.support import STREAM, groups_of, publish, writer
 from tests.scoreboard import plain
-from tests.stream.support import Processes, beside, put, run_on, until, where
 from tests.support import ROOT, hitstream, missing
+from tests.transport.support import Processes, beside, put, run_on, until, where
 
 GROUPS = groups_of(0, 21_000)
 RANKS = {

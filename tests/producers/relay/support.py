@@ -13,10 +13,10 @@ from hitstream.producers.relay.position import Counts, read_position
 from hitstream.producers.relay.relay import Relay
 from hitstream.producers.relay.source import Source
 from hitstream.transport.cluster import Cluster
-from hitstream.transport.ends import glance
+from hitstream.transport.ends import short_reader
 from hitstream.transport.reader import EventReader
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
-from tests.stream.support import until
+from tests.transport.support import until
 
 START = 1_700_000_000
 
@@ -89,7 +89,7 @@ class Live:
         found = []
         with (
             closing(EventReader(self.run, "test")) as reader,
-            closing(glance(self.run, self.run.events)) as look,
+            closing(short_reader(self.run, self.run.events)) as look,
         ):
             end = look.span()[1]
             reader.begin()

@@ -15,8 +15,8 @@ from hitstream.logs.read import read_log
 from hitstream.transport.ends import read_tail
 from tests.kafka.fixtures import own_cluster
 from tests.producers.relay.support import Live, click
-from tests.stream.support import assert_as_offline, run_on, until, where
 from tests.support import missing
+from tests.transport.support import assert_as_offline, run_on, until, where
 
 pytestmark = pytest.mark.long
 MODELS = ["raisgd", "popular"]

@@ -19,13 +19,13 @@ from hitstream.producers.relay import cutover, relay, source
 from hitstream.producers.relay.position import Counts, Position, Seam, newest_first
 from hitstream.producers.replay import replay
 from hitstream.transport.embedded import embedded_broker
-from hitstream.transport.ends import glance, read_tail
+from hitstream.transport.ends import read_tail, short_reader
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.topics import Run, partitions_of
 from hitstream.transport.writer import Aborted, EventWriter
 from tests.producers.relay.support import START, Live, click
-from tests.stream.support import beside, until, where
 from tests.support import HITSTREAM, ROOT, hitstream
+from tests.transport.support import beside, until, where
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_late_events_are_kept_and_unreadable_ones_set_aside_once(live):
     live.send([click(1), None], partition=2)
     assert live.relay(5) == Counts(relayed=2, late=1, unreadable=3)
     assert live.items() == items([5, 1])
-    with closing(glance(live.run, live.dead_letters)) as receiver:
+    with closing(short_reader(live.run, live.dead_letters)) as receiver:
         letters = []
         until(lambda: letters.extend(receiver.receive()) or len(letters) >= 3)
     assert [letter.value() for letter in letters] == [
@@ -316,7 +316,7 @@ def test_ten_kills_under_load_deliver_each_record_exactly_once(apache_kafka, run
         live.send(b"junk %d" % n if n % 100 == 99 else click(n) for n in range(sent, sent + 300))
         sent += 300
 
-    committed = glance(live.run, live.run.events)
+    committed = short_reader(live.run, live.run.events)
     written = Receiver(
         live.cluster, live.run.events, "test", {}, False, {"isolation.level": "read_uncommitted"}
     )
@@ -344,7 +344,7 @@ def test_ten_kills_under_load_deliver_each_record_exactly_once(apache_kafka, run
     counts = live.relay(sent)
     expected = items(n for n in range(sent) if n % 100 != 99)
     assert sorted(live.items()) == sorted(expected)
-    with closing(glance(live.run, live.dead_letters)) as receiver:
+    with closing(short_reader(live.run, live.dead_letters)) as receiver:
         letters = list(newest_first(receiver))
     assert sorted(letters) == sorted(b"junk %d" % n for n in range(99, sent, 100))
     assert (counts.relayed, counts.unreadable) == (len(expected), len(letters))

@@ -14,8 +14,8 @@ from hitstream.transport.cluster import Cluster
 from hitstream.transport.topics import ensure_topic
 from tests.kafka.fixtures import own_cluster
 from tests.producers.relay.support import Live, click
-from tests.stream.support import assert_as_offline, put, records, run_on, stored, until
 from tests.support import ROOT, hitstream
+from tests.transport.support import assert_as_offline, put, records, run_on, stored, until
 
 pytestmark = pytest.mark.long
 PASSWORD = "correct-horse-81f3"

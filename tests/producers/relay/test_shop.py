@@ -14,8 +14,8 @@ from hitstream.logs.read import read_log
 from hitstream.producers.relay.position import Counts
 from hitstream.protocol import Protocol
 from tests.producers.relay.support import START, Live
-from tests.stream.support import assert_as_offline, published, records, until, where
 from tests.support import hitstream
+from tests.transport.support import assert_as_offline, published, records, until, where
 
 pytestmark = pytest.mark.long
 MODELS = ["markov", "logged", "popular"]

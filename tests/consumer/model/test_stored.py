@@ -10,8 +10,8 @@ from hitstream.errors import HitstreamError
 from hitstream.events import Event, Notice
 from hitstream.models.specs import parse_spec
 from hitstream.protocol import Protocol
-from tests.stream.support import put, read_all, records
 from tests.support import ROOT
+from tests.transport.support import put, read_all, records
 
 STORED = ROOT / "tests" / "stored"
 EVENTS = (STORED / "events-1.jsonl").read_bytes().splitlines()

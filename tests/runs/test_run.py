@@ -12,8 +12,8 @@ import pytest
 
 from hitstream.logs.generate import generate
 from hitstream.protocol import Protocol
-from tests.stream.support import ANY_PORT, assert_as_offline, odd_model, own_model, stored, until, where
 from tests.support import hitstream
+from tests.transport.support import ANY_PORT, assert_as_offline, odd_model, own_model, stored, until, where
 
 
 @pytest.fixture

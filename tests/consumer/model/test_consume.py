@@ -22,7 +22,7 @@ from hitstream.scoreboard.groups import user_groups
 from hitstream.transport.identity import Lost
 from hitstream.transport.records import encode_notice
 from hitstream.transport.writer import EventWriter
-from tests.stream.support import (
+from tests.transport.support import (
     assert_as_offline,
     beside,
     delete_before,

@@ -17,7 +17,7 @@ from hitstream.transport.identity import Lost
 from hitstream.transport.reader import EventReader
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.records import encode_block
-from tests.stream.support import beside, block, drain, put, read_all, run_on, until
+from tests.transport.support import beside, block, drain, put, read_all, run_on, until
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ import pytest
 from hitstream.consumer.exporter.ledger import Ledger
 from hitstream.logs.generate import generate
 from hitstream.transport.ends import read_tail
-from tests.stream.support import ANY_PORT, assert_as_offline, own_model, stored, until, where
 from tests.support import REAL_LOGS, hitstream
+from tests.transport.support import ANY_PORT, assert_as_offline, own_model, stored, until, where
 
 pytestmark = pytest.mark.long
 

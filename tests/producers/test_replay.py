@@ -11,9 +11,9 @@ from hitstream.logs.read import read_log
 from hitstream.producers.pacing import Pace, paced
 from hitstream.producers.replay import replay
 from hitstream.transport.cluster import Stopped
-from hitstream.transport.ends import glance, read_tail
+from hitstream.transport.ends import read_tail, short_reader
 from hitstream.transport.writer import EventWriter
-from tests.stream.support import beside, block, read_all, until
+from tests.transport.support import beside, block, read_all, until
 
 
 def flat(stream):
@@ -104,7 +104,7 @@ def test_a_replay_goes_on_after_kafka_has_given_up_on_its_transaction(kafka_run,
 
     def commit_too_late(writer):
         once.undo()
-        with closing(glance(kafka_run, kafka_run.events)) as receiver:
+        with closing(short_reader(kafka_run, kafka_run.events)) as receiver:
             until(lambda: receiver.span()[1])  # nothing is settled until the broker aborts
         commit(writer)
 

@@ -3,7 +3,7 @@ import pytest
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.transport.embedded import embedded_broker
-from tests.stream.support import Processes, run_on
+from tests.transport.support import Processes, run_on
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from hitstream.transport.reader import EventReader
 from hitstream.transport.records import encode_notice
 from hitstream.transport.topics import partitions_of
 from hitstream.transport.writer import EventWriter
-from tests.stream.support import block, drain, put, read_all, until
+from tests.transport.support import block, drain, put, read_all, until
 
 ODD = Event(
     'ü "q"\n',

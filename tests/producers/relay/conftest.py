@@ -1,1 +1,0 @@
-from tests.stream.conftest import processes  # noqa: F401

@@ -67,7 +67,7 @@ def relay(
     """Turn a live topic into a run's one ordered stream, each event exactly once."""
     from hitstream.logs.options import LogOptions
     from hitstream.producers.relay.relay import Relay
-    from hitstream.producers.relay.source import Source
+    from hitstream.producers.relay.source import LiveTopic
     from hitstream.transport.cluster import Cluster, read_properties
 
     target = kafka.open(run)
@@ -80,12 +80,18 @@ def relay(
     wait = parse_duration(max_wait, "--max-wait")
     stop_on_signals(cluster.stop)
     counts = Relay(
-        Source(cluster, topic, target.group("relay"), wait, read_uncommitted),
-        target,
-        LogOptions(**asdict(fields)),
-        parse_time(since, "--from") if since else None,
-        (dead_letter_topic or f"{target.events}.dead-letters").replace("{run}", run),
-        (position_topic or f"{target.events}.position").replace("{run}", run),
+        source=LiveTopic(
+            cluster=cluster,
+            topic=topic,
+            group=target.group("relay"),
+            max_wait=wait,
+            read_uncommitted=read_uncommitted,
+        ),
+        run=target,
+        options=LogOptions(**asdict(fields)),
+        since=parse_time(since, "--from") if since else None,
+        dead_letters=(dead_letter_topic or f"{target.events}.dead-letters").replace("{run}", run),
+        positions=(position_topic or f"{target.events}.position").replace("{run}", run),
     ).serve()
     print(f"{counts}.")
 

@@ -34,7 +34,7 @@ def replay(
     """Write a log to a run's events topic, flat out unless paced. An interrupted replay resumes."""
     from hitstream.logs.fields.clock import check_times_differ
     from hitstream.producers import replay as replaying
-    from hitstream.producers.pacing import Pace
+    from hitstream.producers.replay import Pace
 
     pace, place = Pace(rate, speed), kafka.open(run)
     place.cluster.connect()

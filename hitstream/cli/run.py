@@ -96,7 +96,7 @@ def _compare(
     from hitstream.evaluation.results import Results
     from hitstream.models.specs import parse_specs
     from hitstream.prequential.engine import prepare
-    from hitstream.producers.pacing import Pace
+    from hitstream.producers.replay import Pace
     from hitstream.runs.supervisor import Plan, supervise
 
     display, pace = Display(), Pace(options.rate, options.speed)

@@ -25,8 +25,7 @@ from hitstream.evaluation.results import ModelResult
 from hitstream.identity import Identity
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
-from hitstream.producers.pacing import Pace
-from hitstream.producers.replay import check_replay, replay
+from hitstream.producers.replay import Pace, check_replay, replay
 from hitstream.protocol import Protocol
 from hitstream.runs.children import Child, as_arguments
 from hitstream.scoreboard.wording import conclusion

@@ -20,7 +20,7 @@ import numpy as np
 
 from hitstream.errors import HitstreamError
 from hitstream.logs.fields.clock import written
-from hitstream.producers.relay.position import Seam, newest_first
+from hitstream.producers.relay.position import CutOverState, newest_first
 from hitstream.transport.ends import Tail, short_reader
 from hitstream.transport.records import EventRecord, decode
 from hitstream.transport.topics import Run
@@ -36,10 +36,10 @@ _twin_key: Final = attrgetter("time", "user", "item", "type")
 say = logging.getLogger(__name__)
 
 
-def new_seam(run: Run, history: Tail | None, since: float | None) -> Seam:
+def new_cut_over(run: Run, history: Tail | None, since: float | None) -> CutOverState:
     """Without `since`, live events take over where history ends."""
     if history is None or history.time is None:
-        return Seam(since)
+        return CutOverState(since=since)
     end = history_end(run, history)
     say.info(
         f"History ends at {written(history.time if end is None else end)}, after {history.next_seq:,} events."
@@ -51,7 +51,9 @@ def new_seam(run: Run, history: Tail | None, since: float | None) -> Seam:
     if since is not None and end is not None and since > end:
         say.warning(f"Events between then and --from {written(since)} may be in neither part.")
     with closing(short_reader(run, run.events)) as receiver:
-        return Seam(end if since is None else since, history.time, receiver.span()[1])
+        return CutOverState(
+            since=end if since is None else since, history_time=history.time, history_end=receiver.span()[1]
+        )
 
 
 def history_end(run: Run, history: Tail) -> float | None:
@@ -77,16 +79,16 @@ def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[Ev
 
 
 class CutOver:
-    """Tells which live events are new. It keeps the seam up to date, and goes on from it after a restart."""
+    """Tells which live events are new. It keeps its state up to date, and goes on from it after a restart."""
 
-    def __init__(self, run: Run, stream: str, seam: Seam) -> None:
-        self._seam = seam
-        self._since = -inf if seam.since is None else seam.since
-        self._last = -inf if seam.history_time is None else seam.history_time
+    def __init__(self, run: Run, stream: str, state: CutOverState) -> None:
+        self._state = state
+        self._since = -inf if state.since is None else state.since
+        self._last = -inf if state.history_time is None else state.history_time
         self._unmatched = self._overlap(run, stream) if self._since <= self._last else Counter()
-        if not seam.unmatched:
+        if not state.unmatched:
             self._pack()
-        saved = np.frombuffer(zlib.decompress(seam.unmatched), "<u4").tolist()
+        saved = np.frombuffer(zlib.decompress(state.unmatched), "<u4").tolist()
         if len(saved) == len(self._unmatched):
             self._unmatched = Counter(dict(zip(self._unmatched, saved, strict=True)))
         else:  # Kafka has since deleted that part of history. Whatever is as old now counts as history.
@@ -106,11 +108,11 @@ class CutOver:
         return found
 
     def _pack(self) -> None:
-        self._seam.unmatched = zlib.compress(np.array(list(self._unmatched.values()), "<u4").data, 1)
+        self._state.unmatched = zlib.compress(np.array(list(self._unmatched.values()), "<u4").data, 1)
 
     def _overlap(self, run: Run, stream: str) -> Counter[Any]:
         overlap = Counter[Any]()
-        with closing(_backwards(run, stream, self._seam.history_end)) as events:
+        with closing(_backwards(run, stream, self._state.history_end)) as events:
             for record in events:
                 if record.time < self._since:
                     break

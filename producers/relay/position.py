@@ -25,7 +25,7 @@ NEAR_SECONDS: Final = 3600
 """A time that is further ahead of the next event's may be wrong, and does not by itself make that one late."""
 
 
-class Counts(Struct):
+class Counts(Struct, kw_only=True):
     """Every record that a relay has passed is in one of the first three."""
 
     relayed: int = 0
@@ -41,7 +41,7 @@ class Counts(Struct):
         )
 
 
-class Seam(Struct):
+class CutOverState(Struct, kw_only=True):
     """Where history meets live events."""
 
     since: float | None = None
@@ -54,13 +54,13 @@ class Seam(Struct):
     """Which of history's events from `since` on have not come again yet. `CutOver` packs it."""
 
 
-class Position(Struct):
+class RelayPosition(Struct, kw_only=True):
     v: Literal[1]
     stream: str
     next_seq: int
     source: str
     options: str
-    seam: Seam
+    cut_over: CutOverState = field(name="seam")
     clock: float | None
     """The latest time that `WITNESSES` events in a row have reached."""
     timed: bool = False
@@ -83,11 +83,11 @@ class Position(Struct):
         self.recent = every[-min(len(self.recent) + len(times), WITNESSES) :].tolist()
 
 
-def read_position(run: Run, topic: str) -> Position | None:
+def read_position(run: Run, topic: str) -> RelayPosition | None:
     with closing(short_reader(run, topic)) as receiver:
         for value in newest_first(receiver):
             try:
-                return msgspec.json.decode(value, type=Position)
+                return msgspec.json.decode(value, type=RelayPosition)
             except MALFORMED:
                 continue  # if this was a position after all, the one before it will not fit the stream
     return None

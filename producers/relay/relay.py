@@ -9,10 +9,10 @@ from typing import Final
 from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, MAX_ID_BYTES, MAX_RECORD_BYTES
 from hitstream.logs.options import LogOptions
-from hitstream.producers.relay.cutover import CutOver, history_end, new_seam
+from hitstream.producers.relay.cutover import CutOver, history_end, new_cut_over
 from hitstream.producers.relay.fields import Fields
-from hitstream.producers.relay.position import KEY, Counts, Position, read_position
-from hitstream.producers.relay.source import Source, SourceReader, Unreadable
+from hitstream.producers.relay.position import KEY, Counts, RelayPosition, read_position
+from hitstream.producers.relay.source import LiveTopic, SourceReader, Unreadable
 from hitstream.transport.cluster import Wait
 from hitstream.transport.ends import Tail, read_tail
 from hitstream.transport.records import EventRecord, as_block, encode
@@ -24,9 +24,9 @@ REVIEW_SECONDS: Final = 10
 say = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Relay:
-    source: Source
+    source: LiveTopic
     run: Run
     options: LogOptions
     since: float | None
@@ -72,7 +72,7 @@ class Relay:
                 "Replay into a new --run with --leave-open."
             )
 
-    def _saved(self, tail: Tail | None) -> Position | None:
+    def _saved(self, tail: Tail | None) -> RelayPosition | None:
         """The position to go on from. A relay that has yet to find an event may start over in another way."""
         saved = read_position(self.run, self.positions)
         if saved is None or (saved.next_seq and (tail is None or tail.stream != saved.stream)):
@@ -80,16 +80,16 @@ class Relay:
         unchanged = (saved.source, saved.options) == (self.source.identity(), self._asked())
         return saved if saved.counts.relayed or (unchanged and bool(saved.next_seq) == bool(tail)) else None
 
-    def _check_same(self, saved: Position) -> None:
+    def _check_same(self, saved: RelayPosition) -> None:
         if saved.source != (source := self.source.identity()):
             raise HitstreamError(
                 f"The run {self.run.name!r} was relayed from {saved.source}, and cannot go on from {source}, "
                 "which is another topic or was created again. Start a new --run."
             )
-        if self.since not in (None, saved.seam.since):
+        if self.since not in (None, saved.cut_over.since):
             raise HitstreamError(f"The run {self.run.name!r} is past its cut-over. Leave out --from.")
 
-    def _resume(self, writer: EventWriter) -> Position:
+    def _resume(self, writer: EventWriter) -> RelayPosition:
         tail = writer.tail
         self._check_open(tail)
         saved = self._saved(tail)
@@ -100,31 +100,36 @@ class Relay:
             )
         if saved is None or self._cut_over_too_late(saved, tail):
             say.info(f"Starting from the oldest records of {self.source.topic}.")
-            seam = new_seam(self.run, tail, self.since)
-            source = self.source.identity()
-            clock = history_end(self.run, tail) if tail else None
-            return Position(1, writer.stream, writer.next_seq, source, self._asked(), seam, clock)
+            return RelayPosition(
+                v=1,
+                stream=writer.stream,
+                next_seq=writer.next_seq,
+                source=self.source.identity(),
+                options=self._asked(),
+                cut_over=new_cut_over(self.run, tail, self.since),
+                clock=history_end(self.run, tail) if tail else None,
+            )
         self._check_same(saved)
         say.info(f"Resuming: {saved.counts}.")
         if saved.clock is not None and saved.clock > time.time():  # 0.1.0 let one wrong time set it
             saved.clock = None
         return saved
 
-    def _cut_over_too_late(self, saved: Position, tail: Tail | None) -> bool:
+    def _cut_over_too_late(self, saved: RelayPosition, tail: Tail | None) -> bool:
         """Whether a wrong time in history, which 0.1.0 believed, has made it leave out every live event so far."""
-        if saved.counts.relayed or self.since is not None or tail is None or saved.seam.since is None:
+        if saved.counts.relayed or self.since is not None or tail is None or saved.cut_over.since is None:
             return False
         end = history_end(self.run, tail)
-        return end is not None and end < saved.seam.since
+        return end is not None and end < saved.cut_over.since
 
     def _asked(self) -> str:
         return encode({**self.options.given(), "from": self.since}).decode()
 
-    def _carry(self, writer: EventWriter, position: Position) -> None:
+    def _carry(self, writer: EventWriter, position: RelayPosition) -> None:
         """Until asked to stop, or until the source has more partitions."""
         fields = Fields(self.options, position.timed)
-        cut_over = CutOver(self.run, writer.stream, position.seam)
-        with closing(SourceReader(self.source, fields, position.offsets, position.seam.since)) as reader:
+        cut_over = CutOver(self.run, writer.stream, position.cut_over)
+        with closing(SourceReader(self.source, fields, position.offsets, position.cut_over.since)) as reader:
             partitions = len(reader.partitions)
             say.info(f"Relaying {partitions} partition(s) of {self.source.topic} to {self.run.events}.")
             review_at, told = time.monotonic() + REVIEW_SECONDS, str(position.counts)
@@ -141,7 +146,11 @@ class Relay:
                         return
 
     def _publish(
-        self, writer: EventWriter, rows: list[EventRecord | Unreadable], cut_over: CutOver, position: Position
+        self,
+        writer: EventWriter,
+        rows: list[EventRecord | Unreadable],
+        cut_over: CutOver,
+        position: RelayPosition,
     ) -> None:
         """One transaction: the events, the dead letters, and the position after them."""
         events = []

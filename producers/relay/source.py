@@ -30,8 +30,8 @@ _partition: Any = Message.partition
 say = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Source:
+@dataclass(frozen=True, kw_only=True)
+class LiveTopic:
     cluster: Cluster
     topic: str
     group: str
@@ -53,7 +53,7 @@ class Unreadable(NamedTuple):
 
 class SourceReader:
     def __init__(
-        self, source: Source, fields: Fields, offsets: Mapping[int, int], since: float | None
+        self, source: LiveTopic, fields: Fields, offsets: Mapping[int, int], since: float | None
     ) -> None:
         """`since` is the time that the topic should reach back to."""
         self._source, self._fields, self._since = source, fields, since

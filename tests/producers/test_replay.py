@@ -8,8 +8,7 @@ import pytest
 from hitstream.errors import HitstreamError
 from hitstream.events import Event, Notice
 from hitstream.logs.read import read_log
-from hitstream.producers.pacing import Pace, paced
-from hitstream.producers.replay import replay
+from hitstream.producers.replay import Pace, paced, replay
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import read_tail, short_reader
 from hitstream.transport.writer import EventWriter

@@ -11,7 +11,7 @@ from hitstream.events import Notice
 from hitstream.logs.options import LogOptions
 from hitstream.producers.relay.position import Counts, read_position
 from hitstream.producers.relay.relay import Relay
-from hitstream.producers.relay.source import Source
+from hitstream.producers.relay.source import LiveTopic
 from hitstream.transport.cluster import Cluster
 from hitstream.transport.ends import short_reader
 from hitstream.transport.reader import EventReader
@@ -69,8 +69,21 @@ class Live:
         stop = threading.Event()
         run = Run.named(Cluster(self.run.cluster.broker, stop=stop), self.run.name)
         cluster = Cluster(self.cluster.broker, stop=stop)
-        source = Source(cluster, self.topic, run.group("relay"), max_wait, read_uncommitted)
-        relay = Relay(source, run, LogOptions(**options), since, self.dead_letters, self.positions)
+        source = LiveTopic(
+            cluster=cluster,
+            topic=self.topic,
+            group=run.group("relay"),
+            max_wait=max_wait,
+            read_uncommitted=read_uncommitted,
+        )
+        relay = Relay(
+            source=source,
+            run=run,
+            options=LogOptions(**options),
+            since=since,
+            dead_letters=self.dead_letters,
+            positions=self.positions,
+        )
         with ThreadPoolExecutor(1) as pool:
             serving = pool.submit(relay.serve)
             try:

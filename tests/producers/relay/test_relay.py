@@ -14,10 +14,9 @@ from hitstream.errors import HitstreamError
 from hitstream.events import Notice
 from hitstream.logs.read import read_log
 from hitstream.producers.notices import notify
-from hitstream.producers.pacing import Pace
 from hitstream.producers.relay import cutover, relay, source
-from hitstream.producers.relay.position import Counts, Position, Seam, newest_first
-from hitstream.producers.replay import replay
+from hitstream.producers.relay.position import Counts, CutOverState, RelayPosition, newest_first
+from hitstream.producers.replay import Pace, replay
 from hitstream.transport.embedded import embedded_broker
 from hitstream.transport.ends import read_tail, short_reader
 from hitstream.transport.receiver import Receiver
@@ -172,7 +171,11 @@ def test_a_relay_that_took_all_for_history_under_a_wrong_time_starts_over(live):
 
 @pytest.mark.parametrize(
     ("wrong", "counts"),
-    [(HOURS_23, Counts(60)), (0, Counts(60, late=1)), (IN_2050, Counts(59, unreadable=1))],
+    [
+        (HOURS_23, Counts(relayed=60)),
+        (0, Counts(relayed=60, late=1)),
+        (IN_2050, Counts(relayed=59, unreadable=1)),
+    ],
 )
 def test_one_live_event_with_a_wrong_time_harms_only_itself(live, wrong, counts):
     records = [click(number, **{"ts": wrong} if number == 10 else {}) for number in range(60)]
@@ -186,7 +189,9 @@ def test_one_live_event_with_a_wrong_time_harms_only_itself(live, wrong, counts)
 
 
 def test_every_event_of_a_long_delayed_run_counts_as_late():
-    position = Position(1, "", 0, "", "", Seam(), None)
+    position = RelayPosition(
+        v=1, stream="", next_seq=0, source="", options="", cut_over=CutOverState(), clock=None
+    )
     for times in (range(10_000, 10_020), range(50), [10_020]):
         position.count(np.array(times, float))
     assert position.counts == Counts(relayed=71, late=50)
@@ -254,7 +259,7 @@ def test_a_position_of_version_1_still_resumes(live):
     stored = json.loads((ROOT / "tests/stored/relay-position-1.json").read_text())
     here = {
         "stream": read_tail(live.run).stream,
-        "source": source.Source(live.cluster, live.topic, "").identity(),
+        "source": source.LiveTopic(cluster=live.cluster, topic=live.topic, group="").identity(),
     }
     live.producer.produce(live.positions, json.dumps(stored | here), "position")
     live.producer.flush()

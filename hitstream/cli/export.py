@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, stop_on_signals
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions
 from hitstream.cli.options.protocol import parse_duration
 from hitstream.errors import HitstreamError
+from hitstream.runs.channel import Ready, is_supervised, stop_on_signals, tell_parent
 from hitstream.scoreboard import DEFAULT_WINDOW
 
 
@@ -47,6 +48,7 @@ def export(
     """Serve the figures of runs to Prometheus. The first line of output is the address."""
     from hitstream.consumer.exporter import server as exporter
     from hitstream.consumer.exporter.follower import Follower
+    from hitstream.runs.figures import tell_figures
 
     cluster = kafka.cluster()
     runs = [kafka.open(name, cluster) for name in dict.fromkeys(run or [DEFAULT_RUN])]
@@ -56,5 +58,9 @@ def export(
     every = parse_duration(checkpoint_every, "--checkpoint-every")
     followers = [Follower(one, state, window, every) for one in runs]
     with exporter.Server(followers, listen, any_port) as server:
-        print(f"{server.url}/metrics", flush=True)
+        if is_supervised():
+            tell_parent(Ready(f"{server.url}/metrics"))
+            tell_figures(followers[0])
+        else:
+            print(f"{server.url}/metrics", flush=True)
         exporter.export(server, cluster.stop, until_ended or ())

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName, stop_on_signals
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.protocol import parse_duration, parse_time
 from hitstream.errors import HitstreamError
+from hitstream.runs.channel import stop_on_signals
 
 
 def _field(help: str, metavar: str = "PATH") -> Any:

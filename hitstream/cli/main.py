@@ -21,6 +21,7 @@ from hitstream.cli.report import report
 from hitstream.cli.run import demo, run
 from hitstream.cli.study import audit, reproduce, tune
 from hitstream.errors import HitstreamError
+from hitstream.runs.channel import Failed, is_supervised, tell_parent
 
 YOUNG_OBJECTS = 200_000
 """Imports and batches from Kafka make objects by the ten thousand. Collecting as often as usual is costly."""
@@ -56,10 +57,12 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
+    supervised = is_supervised()
     try:
         app(prog_name="hitstream")
     except (HitstreamError, OSError) as error:
-        sys.exit(f"hitstream: {error}")
+        tell_parent(Failed(str(error)))
+        sys.exit(1 if supervised else f"hitstream: {error}")
     except SystemExit as ending:
         # Python's exit would wait for any thread pool in which a hung model is stuck.
         if ending.code == INTERRUPTED and threading.active_count() > 1:

@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName, stop_on_signals
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.log import LogPath, ReadOptions
 from hitstream.cli.options.protocol import ProtocolOptions, parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.protocol import MAX_CUTOFF
-from hitstream.runs.children import DONE, READY, tell_parent
+from hitstream.runs.channel import Done, Ready, stop_on_signals, tell_parent
 
 Rate = Annotated[float | None, typer.Option(metavar="N", help="Events a second.")]
 Speed = Annotated[float | None, typer.Option(metavar="N", help="Go at N times the log's own clock.")]
@@ -88,7 +88,7 @@ def consume(
     if chosen.interpreted:
         watch_model(chosen.name)
     checkpointing = None if no_checkpoints else model.Checkpointing(state, every)
-    ready = partial(tell_parent, READY)
+    ready = partial(tell_parent, Ready())
     model.consume(
         place,
         chosen,
@@ -99,12 +99,12 @@ def consume(
         inherit_ties=rules.ties is None,
         ready=ready,
     )
-    tell_parent(DONE)
+    tell_parent(Done())
 
 
 def broker() -> None:
     """Start the embedded broker, to try the other commands on. The first line of output is its address."""
-    from hitstream.transport.embedded import embedded_broker
+    from hitstream.transport.brokers import embedded_broker
 
     stop = threading.Event()
     stop_on_signals(stop)

@@ -1,15 +1,16 @@
 """`run` and `demo`: a whole comparison over Kafka, on one machine."""
 
+import secrets
 import sys
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from hitstream.cli.options.kafka import KafkaOptions
+from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions
 from hitstream.cli.options.log import LogPath, ReadOptions
 from hitstream.cli.options.output import OutputOptions
 from hitstream.cli.options.protocol import Models, ProtocolOptions, parse_duration
@@ -98,6 +99,7 @@ def _compare(
     from hitstream.prequential.engine import prepare
     from hitstream.producers.replay import Pace
     from hitstream.runs.supervisor import Plan, supervise
+    from hitstream.transport.brokers import embedded_broker
 
     display, pace = Display(), Pace(options.rate, options.speed)
     if (hang_timeout := parse_duration(options.hang_timeout, "--hang-timeout")) < 1:
@@ -110,22 +112,29 @@ def _compare(
     check_log(log, rules.protocol(len(log)))
     prepare(specs, display.say)
     began = time.perf_counter()
-    plan = Plan(
-        log,
-        specs,
-        rules,
-        kafka,
-        options.run,
-        pace,
-        options.shards,
-        options.listen,
-        output.window,
-        hang_timeout,
-    )
-    with supervise(plan, display.say) as supervisor:
-        place = supervisor.run
-        broker = "the embedded broker" if place.cluster.embedded else "Kafka"
-        display.say(f"Run {place.name}: {len(log):,} events, through {broker} at {place.cluster.broker}")
+    with ExitStack() as stack:
+        name = options.run or DEFAULT_RUN
+        if kafka.given:
+            name = options.run or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        else:
+            kafka = replace(kafka, broker=stack.enter_context(embedded_broker()))
+        place = kafka.open(name)
+        plan = Plan(
+            log=log,
+            specs=specs,
+            protocol=rules.protocol(len(log)),
+            rules=asdict(rules),
+            run=place,
+            connection=asdict(kafka),
+            pace=pace,
+            shards=options.shards,
+            listen=options.listen,
+            window=output.window,
+            hang_timeout=hang_timeout,
+        )
+        supervisor = stack.enter_context(supervise(plan, display.say))
+        broker = f"{place.cluster.kind.name} at {place.cluster.broker}"
+        display.say(f"Run {place.name}: {len(log):,} events, through {broker}")
         address = supervisor.start()
         display.say(f"Metrics: {address}")
         display.follow(supervisor.summaries(), len(log), supervisor.failed)

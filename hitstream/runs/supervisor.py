@@ -1,25 +1,16 @@
-"""Behind `run`: starts a broker, the exporter, the consumers and the replay, and watches them to their end."""
+"""Behind `run`: starts the exporter, the consumers and the replay, and watches them to their end."""
 
-import secrets
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass, replace
-from http.client import HTTPConnection, HTTPException
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final
-from urllib.parse import urlsplit
 
-import orjson
-
-from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, stop_on_signals
-from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.consumer.exporter.collect import find_stream, find_ties
-from hitstream.consumer.exporter.ledger import Ledger
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult
 from hitstream.identity import Identity
@@ -27,22 +18,25 @@ from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
 from hitstream.producers.replay import Pace, check_replay, replay
 from hitstream.protocol import Protocol
+from hitstream.runs.channel import stop_on_signals
 from hitstream.runs.children import Child, as_arguments
+from hitstream.runs.figures import Figures, Summary
 from hitstream.scoreboard.wording import conclusion
-from hitstream.transport.embedded import embedded_broker
 from hitstream.transport.topics import Run
 
 LOOK_SECONDS: Final = 0.25
-Summary = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Plan:
     log: Log
     specs: list[Spec]
-    rules: ProtocolOptions
-    kafka: KafkaOptions
-    name: str | None
+    protocol: Protocol
+    rules: Mapping[str, Any]
+    """The options that give that protocol."""
+    run: Run
+    connection: Mapping[str, Any]
+    """The options that lead to that run."""
     pace: Pace
     shards: int
     listen: str
@@ -54,38 +48,32 @@ class Plan:
 def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator["Supervisor"]:
     """Whichever way the block ends, no process and no file is left behind."""
     with ExitStack() as stack:
-        may_exist = plan.kafka.given and plan.name
-        if plan.kafka.given:
-            name = plan.name or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-            plan = replace(plan, name=name)
-        else:
-            plan = replace(plan, kafka=replace(plan.kafka, broker=stack.enter_context(embedded_broker())))
-        run = plan.kafka.open(plan.name or DEFAULT_RUN)
+        run = plan.run
         check_replay(plan.log, run, plan.pace)
-        if may_exist and not plan.rules.ties and (ties := find_ties(run, find_stream(run))):
+        if not plan.rules["ties"] and (stream := find_stream(run)) and (ties := find_ties(run, stream)):
             say(f"Run {run.name} keeps to --ties {ties}, under which it began.")
-            plan = replace(plan, rules=replace(plan.rules, ties=ties))
+            plan = replace(plan, protocol=replace(plan.protocol, ties=ties))
         stop_on_signals(run.cluster.stop)
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, lambda *_: run.cluster.stop.set())
         state = Path(stack.enter_context(TemporaryDirectory(prefix="hitstream-")))
-        yield Supervisor(plan, run, state, say, stack)
+        yield Supervisor(plan, state, say, stack)
 
 
 class Supervisor:
     """The children talk only through Kafka. The replay is a thread, since the log is in memory here."""
 
-    def __init__(
-        self, plan: Plan, run: Run, state: Path, say: Callable[[str], None], stack: ExitStack
-    ) -> None:
-        self.run, self._plan, self._state, self._say, self._stack = run, plan, state, say, stack
+    def __init__(self, plan: Plan, state: Path, say: Callable[[str], None], stack: ExitStack) -> None:
+        self.run, self._plan, self._say, self._stack = plan.run, plan, say, stack
         self.failed: dict[str, str] = {}
         self._refused: set[str] = set()
-        self.protocol = plan.rules.protocol(len(plan.log))
+        self.protocol = plan.protocol
         self._replay_error: Exception | None = None
+        self._figures: Figures | None = None
+        self._ended: dict[str, ModelResult] = {}
         serving = {"state": state, "listen": plan.listen, "any_port": True, "window": plan.window}
-        self._exporter = self._start("exporter", ["export"], serving, greeting="/metrics")
-        rules = asdict(plan.rules) | {"no_checkpoints": True, "ties": self.protocol.ties}
+        self._exporter = self._start("exporter", ["export"], serving)
+        rules = dict(plan.rules) | {"no_checkpoints": True, "ties": self.protocol.ties}
         if self.protocol.score_from_time is None:
             rules["score_from"] = self.protocol.score_from  # a consumer could not work out a share
         self._consumers = {
@@ -113,13 +101,13 @@ class Supervisor:
         thread.start()
         self._stack.callback(thread.join, 1)
         self._stack.callback(self.run.cluster.stop.set)
-        return self._exporter.ready
+        return self._exporter.ready.address
 
     def summaries(self) -> Iterator[Summary]:
         """The exporter's figures, again and again, until it has all results of the models that did not fail."""
         while self._consumers:
             self._look(LOOK_SECONDS)
-            if summary := self._summary():
+            if self._figures and (summary := self._figures.summary):
                 self._check_names(summary)
                 yield _without(summary, self._refused)
                 states = {summary["models"].get(name, {}).get("state") for name in self._consumers}
@@ -128,12 +116,11 @@ class Supervisor:
 
     def results(self) -> tuple[dict[str, ModelResult], list[str]]:
         """Of the models that finished, and what the exporter found amiss."""
-        if not self._consumers:
+        if not (self._consumers and self._figures):
             return {}, []
-        ledger, results = Ledger.open(self._state, self.run.name), {}
-        problems = ledger.problems()
+        results, problems = {}, list(self._figures.problems)
         for spec in self._surviving():
-            result = ledger.result(spec.name)
+            result = self._ended[spec.name]
             if result.first:
                 reason = f"Kafka has deleted what came before event {result.first:,}. Give a new --run."
                 self._fail(spec.name, reason)
@@ -151,9 +138,9 @@ class Supervisor:
         while not self.run.cluster.stop.wait(LOOK_SECONDS):
             self._check_exporter()
 
-    def _start(self, name: str, command: list[str], options: dict[str, Any], **more: str) -> Child:
-        arguments = as_arguments(asdict(self._plan.kafka) | {"run": self.run.name} | options)
-        child = Child([*command, *arguments], lambda line: self._say(f"{name}: {line}"), **more)
+    def _start(self, name: str, command: list[str], options: dict[str, Any]) -> Child:
+        arguments = as_arguments(dict(self._plan.connection) | {"run": self.run.name} | options)
+        child = Child([*command, *arguments], lambda line: self._say(f"{name}: {line}"), self._hear)
         self._stack.callback(child.kill)
         return child
 
@@ -200,16 +187,9 @@ class Supervisor:
             self._say(self.failed[name])
             self._say("The other models go on.")
 
-    def _summary(self) -> Summary | None:
-        with closing(HTTPConnection(urlsplit(self._exporter.ready or "").netloc, timeout=2)) as connection:
-            try:
-                connection.request("GET", "/summary")
-                summary: Summary | None = orjson.loads(connection.getresponse().read())["runs"].get(
-                    self.run.name
-                )
-            except (OSError, HTTPException):  # busy; if it has died, the next look shows it
-                return None
-        return summary
+    def _hear(self, figures: Figures) -> None:
+        self._ended |= figures.ended
+        self._figures = figures
 
 
 def _without(summary: Summary, names: Set[str]) -> Summary:

@@ -12,24 +12,19 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import dropwhile
-from pathlib import Path
-from traceback import walk_stack
-from types import FrameType
 from typing import Final
 
+from hitstream.evaluation.threads import model_call, place_of
 from hitstream.runs import reaper
-from hitstream.runs.children import MOVING, STUCK, is_supervised, tell_parent
+from hitstream.runs.channel import Pulse, is_supervised, tell_parent
 
 PULSE_SECONDS: Final = 0.5
-_PACKAGE: Final = f"{Path(__file__).parents[1]}{os.sep}"
-_ENGINE: Final = f"{_PACKAGE}prequential{os.sep}"
 
 
 def watch_model(name: str) -> None:
     """Call it on the main thread, which then runs the model, once signals have their handlers."""
     if is_supervised():
-        _take_pulse(lambda place: tell_parent(f"{STUCK}{place}" if place else MOVING))
+        _take_pulse(lambda place: tell_parent(Pulse(place)))
     elif os.name == "posix":
         pipe = _start_reaper(name)
         _take_pulse(lambda place: os.write(pipe, b"" if place else reaper.PULSE))
@@ -53,26 +48,12 @@ def _take_pulse(tell: Callable[[str | None], object]) -> None:
 
     def work() -> None:
         before = None
-        with suppress(OSError, KeyError):  # the listener or the main thread has ended
+        with suppress(OSError):  # the listener has ended
             while True:
-                call = _model_call(sys._current_frames()[main])
-                tell(_place(call) if call and call is before else None)
+                call = model_call(main)
+                tell(place_of(call) if call and call is before else None)
                 before = call
                 time.sleep(PULSE_SECONDS)
 
     tell(None)
     threading.Thread(target=work, daemon=True).start()
-
-
-def _model_call(innermost: FrameType) -> FrameType | None:
-    """The frame of the engine's call into the model. Each call has a new one, so this costs the calls nothing."""
-    stack = [frame for frame, _ in walk_stack(innermost)][::-1]
-    call = None
-    for call in dropwhile(lambda frame: not frame.f_code.co_filename.startswith(_ENGINE), stack):
-        if not call.f_code.co_filename.startswith(_PACKAGE):
-            break
-    return call
-
-
-def _place(call: FrameType) -> str:
-    return f"{call.f_code.co_name}() ({call.f_code.co_filename}, line {call.f_lineno})"

@@ -14,6 +14,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from hitstream.errors import HitstreamError
+from hitstream.transport.brokers import BrokerKind, kind_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -96,14 +97,14 @@ class Cluster:
         return self._client(AdminClient, {}, {"allow.auto.create.topics": False})
 
     @cached_property
-    def inviting_admin(self) -> AdminClient:
-        """Asking this one about a topic is the only way to make it on the embedded broker."""
-        return self._client(AdminClient, {}, {"allow.auto.create.topics": True})
+    def asking_admin(self) -> AdminClient:
+        """For asking about a topic, which on some brokers is the only way to make it."""
+        inviting = {"allow.auto.create.topics": True}
+        return self.admin if self.kind.manages_topics else self._client(AdminClient, {}, inviting)
 
     @property
-    def embedded(self) -> bool:
-        """Whether this is librdkafka's own broker."""
-        return self.connect().startswith("mockCluster")
+    def kind(self) -> BrokerKind:
+        return kind_of(self.connect())
 
     def connect(self) -> str:
         """The cluster's id. The first contact fails fast, with the cause; later outages are waited out."""
@@ -151,7 +152,7 @@ class Cluster:
             self.admin.list_topics(timeout=0.5)
         except KafkaException:
             self.admin.poll(0)
-            if self.embedded and self._trouble and "refused" in self._trouble.str():
+            if not self.kind.comes_back and self._trouble and "refused" in self._trouble.str():
                 raise HitstreamError(f"The embedded broker at {self.broker} has stopped.") from None
             if self._said is None or time.monotonic() - self._said > REMIND_SECONDS:
                 self._said = time.monotonic()

@@ -21,7 +21,7 @@ class Lost(HitstreamError):
 
 def topic_id(cluster: Cluster, topic: str) -> str:
     """Kafka gives each creation of a topic another id. The embedded broker has none, and deletes no topic."""
-    if cluster.embedded:
+    if not cluster.kind.manages_topics:
         return ""
     return cluster.persist(f"describe {topic}", lambda: str(_describe(cluster, topic).result().topic_id))
 
@@ -31,7 +31,7 @@ class SameTopic:
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster, self._topic = cluster, topic
-        self._asked = None if cluster.embedded else _describe(cluster, topic)
+        self._asked = _describe(cluster, topic) if cluster.kind.manages_topics else None
         self._id: str | None = None
         self._next_look, self._absences = 0.0, 0
 

@@ -55,7 +55,7 @@ class EventReader:
         """A reader that `may_hang` does not hold up the others on the embedded broker when it does."""
         self._run, self._details = run, details
         receiver = Receiver(run.cluster, run.events, run.group(reader))
-        self._receiver = ReadAhead(receiver) if may_hang and run.cluster.embedded else receiver
+        self._receiver = ReadAhead(receiver) if may_hang and run.cluster.kind.drops_unread else receiver
         self.stream, self._expected, self._at_end = "", 0, False
         self.counts = Counter(rejected=0, repeated=0)
         self._foreign: set[str] = set()

@@ -7,7 +7,7 @@ from typing import Final
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from hitstream.transport.cluster import PASSING, REFUSED, Cluster, close
-from hitstream.transport.embedded import Bookmark
+from hitstream.transport.flow_control import Bookmark
 from hitstream.transport.identity import GONE, Lost, SameTopic
 from hitstream.transport.topics import ensure_topic
 
@@ -41,10 +41,9 @@ class Receiver:
             if error and "AUTHORIZATION" in error.name():
                 denied.append(error)
 
-        # The embedded broker sits out a fetch's whole wait, even if records arrive.
-        wait = {"fetch.wait.max.ms": 5} if cluster.embedded else {}
-        self.consumer = cluster.consumer(group, {"on_commit": note, **wait, **settings})
-        self._bookmark = Bookmark(cluster, topic, offsets.get(0, 0)) if follows and cluster.embedded else None
+        self.consumer = cluster.consumer(group, {"on_commit": note, **cluster.kind.consuming, **settings})
+        holds_back = follows and cluster.kind.drops_unread
+        self._bookmark = Bookmark(cluster, topic, offsets.get(0, 0)) if holds_back else None
         self._assigned = {p: offsets[p] if p in offsets else self.span(p)[0] for p in partitions}
         self._committed, self._commit_at = dict[int, int](), time.monotonic() + COMMIT_SECONDS
         self.seek({})

@@ -1,17 +1,14 @@
 """Writing records to a topic: in order, confirmed, and never faster than the embedded broker can take."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Final
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from hitstream.transport.cluster import Cluster, Wait
-from hitstream.transport.embedded import POST_BYTES, SLICE_BYTES, Gate
+from hitstream.transport.flow_control import Gate
 from hitstream.transport.identity import GONE, SameTopic
 from hitstream.transport.topics import ensure_topic
-
-BATCH_OVERHEAD: Final = 64
-RECORD_OVERHEAD: Final = 12
 
 
 class Sender:
@@ -32,25 +29,12 @@ class Sender:
         self.producer = cluster.producer(
             {"message.timeout.ms": 0, "on_delivery": note, "delivery.report.only.error": True, **settings}
         )
-        self._gate = Gate(cluster, topic) if cluster.embedded else None
-        self._unposted = 0
-        self._has_room = False
+        self._gate = Gate(cluster, topic) if cluster.kind.drops_unread else None
 
     def send(self, values: Sequence[bytes], key: bytes | None = None) -> None:
         """Queue records. Only `flush` says that they have arrived."""
-        if self._gate is None:
-            self._produce(values, key)
-            return
-        for part, size in _slices(values, RECORD_OVERHEAD + len(key or b"")):
-            if not self._has_room:
-                self._gate.wait_for_room()
-                self._has_room = True
+        for part in self._gate.admit(values, key or b"", self.flush) if self._gate else [values]:
             self._produce(part, key)
-            self._unposted += size
-            if self._unposted >= POST_BYTES:
-                self.flush()
-                self._gate.post(self._unposted)
-                self._unposted, self._has_room = 0, False
 
     def flush(self) -> None:
         """Return once the cluster has acknowledged all that was sent."""
@@ -100,13 +84,3 @@ class Sender:
                     self._errors.append(error.args[0])
                     self.check()
         self.check()
-
-
-def _slices(values: Sequence[bytes], overhead: int) -> Iterator[tuple[Sequence[bytes], int]]:
-    """Runs of records, each with the most that it can weigh on the broker."""
-    size = BATCH_OVERHEAD + sum(map(len, values)) + overhead * len(values)
-    if size <= SLICE_BYTES or len(values) == 1:
-        yield values, size
-    else:
-        yield from _slices(values[: len(values) // 2], overhead)
-        yield from _slices(values[len(values) // 2 :], overhead)

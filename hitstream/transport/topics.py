@@ -63,10 +63,9 @@ def _check(what: str, name: str, longest: int) -> None:
 
 def partitions_of(cluster: Cluster, topic: str) -> list[int]:
     """Empty if there is no such topic. The embedded broker makes any topic that is asked about."""
-    client = cluster.inviting_admin if cluster.embedded else cluster.admin
 
     def ask() -> list[int]:
-        found = client.list_topics(topic, timeout=1).topics[topic]
+        found = cluster.asking_admin.list_topics(topic, timeout=1).topics[topic]
         if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise KafkaException(found.error)
         return sorted(found.partitions)

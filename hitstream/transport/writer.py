@@ -38,7 +38,7 @@ class EventWriter:
 
     def __init__(self, run: Run, log: str | None = None) -> None:
         self._run, self._live = run, log is None
-        self._fenced = not run.cluster.embedded
+        self._fenced = run.cluster.kind.has_transactions
         self._began: float | None = None
         timeout = TRANSACTION_SECONDS * 1000
         settings = {

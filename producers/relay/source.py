@@ -58,7 +58,7 @@ class SourceReader:
         """`since` is the time that the topic should reach back to."""
         self._source, self._fields, self._since = source, fields, since
         settings = {"isolation.level": "read_uncommitted"} if source.read_uncommitted else {}
-        follows = not source.cluster.embedded  # nobody else's writers can be held back
+        follows = not source.cluster.kind.drops_unread  # nobody else's writers can be held back
         self._receiver = Receiver(source.cluster, source.topic, source.group, offsets, follows, settings)
         self.partitions = sorted(self._receiver.offsets)
         self._merge = Merge[EventRecord | Unreadable](self.partitions, source.max_wait)

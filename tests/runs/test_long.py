@@ -26,7 +26,9 @@ def run_models(path, specs, out, *options):
 @pytest.mark.parametrize("name", REAL_LOGS)
 def test_run_equals_evaluate_on_a_real_log(run, data, name, tmp_path):
     path, specs = data / f"{name}.csv.gz", ["raisgd", "ipitf", "popular"]
-    hitstream(*run_models(path, specs, tmp_path / "out", *([] if run.cluster.embedded else where(run))))
+    hitstream(
+        *run_models(path, specs, tmp_path / "out", *([] if run.cluster.kind.drops_unread else where(run)))
+    )
     assert_as_offline(stored(tmp_path / "out"), path, specs)
 
 

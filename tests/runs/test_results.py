@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hitstream import HitstreamError, evaluate, read_results
-from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.brokers import embedded_broker
 from tests.study.support import small_file
 from tests.support import hitstream
 from tests.transport.support import delete_before, run_on, where

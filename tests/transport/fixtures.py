@@ -2,7 +2,7 @@ import pytest
 
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
-from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.brokers import embedded_broker
 from tests.transport.support import Processes, run_on
 
 

@@ -11,7 +11,7 @@ from hitstream.errors import HitstreamError
 from hitstream.events import Event
 from hitstream.logs.read import read_log
 from hitstream.producers.replay import replay
-from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.brokers import embedded_broker
 from hitstream.transport.ends import read_head, read_tail
 from hitstream.transport.identity import Lost
 from hitstream.transport.reader import EventReader

@@ -1,8 +1,6 @@
 """The options that say where a run lives, and what every command on Kafka does about signals and messages."""
 
 import logging
-import signal
-import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hitstream.errors import HitstreamError
-from hitstream.runs.children import follow_parent, is_supervised
+from hitstream.runs.channel import is_supervised
 
 if TYPE_CHECKING:
     from hitstream.transport.cluster import Cluster
@@ -73,17 +71,3 @@ def show_messages() -> None:
     """Send what the library logs to standard error."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("hitstream").setLevel(logging.WARNING if is_supervised() else logging.INFO)
-
-
-def stop_on_signals(stop: threading.Event) -> None:
-    """Let SIGTERM and Ctrl-C set `stop`, so that the command can save its work. A second one kills it."""
-
-    def handle(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    if is_supervised():  # it has no work to save, and `run` must not take a stop for a finish
-        follow_parent()
-        return
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)

@@ -27,7 +27,7 @@ from hitstream.logs.read import read_log
 from hitstream.models.specs import parse_specs
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
-from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.brokers import embedded_broker
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
 from tests.consumer.exporter.support import STREAM, groups_of, publish, writer
 from tests.scoreboard import plain

@@ -41,7 +41,7 @@ class Live:
         ensure_topic(self.run.cluster, self.positions, "compact")
 
     def create(self):
-        if not self.cluster.embedded:
+        if self.cluster.kind.manages_topics:
             self.cluster.admin.create_topics([NewTopic(self.topic, self.partitions)])[self.topic].result()
         until(lambda: partitions_of(self.cluster, self.topic))
 

@@ -17,7 +17,7 @@ from hitstream.producers.notices import notify
 from hitstream.producers.relay import cutover, relay, source
 from hitstream.producers.relay.position import Counts, CutOverState, RelayPosition, newest_first
 from hitstream.producers.replay import Pace, replay
-from hitstream.transport.embedded import embedded_broker
+from hitstream.transport.brokers import embedded_broker
 from hitstream.transport.ends import read_tail, short_reader
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.topics import Run, partitions_of

@@ -1,40 +1,30 @@
-"""The broker inside librdkafka, and the ledger that keeps writers from overflowing it.
+"""Flow control, which keeps writers from overflowing the embedded broker.
 
 That broker keeps 5 MiB of a partition and silently drops what is older. So each topic has a second one, its
-ledger, where writers post how many bytes they have added and readers post how far they have come.
+control topic, where writers post how many bytes they have added and readers post how far they have come.
 """
 
 import os
 import secrets
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Final
 
 import msgspec
 import psutil
-from confluent_kafka import OFFSET_BEGINNING, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-from hitstream.transport.cluster import COMMON, Cluster, Wait, close
+from hitstream.transport.cluster import Cluster, Wait, close
 from hitstream.transport.topics import ensure_topic
 
 UNREAD_BYTES: Final = 3_500_000
 """Writers stop here. The rest of the 5 MiB is for what they have sent and not yet posted."""
 POST_BYTES: Final = 64_000
 SLICE_BYTES: Final = 256_000
-"""The most that a writer sends between two looks at the ledger, but for one record."""
-
-
-@contextmanager
-def embedded_broker() -> Iterator[str]:
-    """Serve on a free loopback port until the block ends. Gives the address."""
-    host = Producer({**COMMON, "test.mock.num.brokers": 1})
-    try:
-        (broker,) = host.list_topics(timeout=30).brokers.values()
-        yield f"{broker.host}:{broker.port}"
-    finally:
-        host.close()
+"""The most that a writer sends between two looks at the control topic, but for one record."""
+BATCH_OVERHEAD: Final = 64
+RECORD_OVERHEAD: Final = 12
 
 
 class Wrote(msgspec.Struct, tag=True):
@@ -51,8 +41,9 @@ class Read(msgspec.Struct, tag=True):
     """None once the reader has left. The broker is on loopback, so every process is on this machine."""
 
 
-class _Ledger:
+class _Control:
     def __init__(self, cluster: Cluster, topic: str) -> None:
+        # The name is that of 0.1.0, whose processes may share the broker.
         self._name, self._author = f"{topic}.ledger", secrets.token_hex(4)
         ensure_topic(cluster, self._name)
         self._producer = cluster.producer({"linger.ms": 0, "enable.idempotence": False})
@@ -66,7 +57,7 @@ class _Ledger:
         self._producer.poll(0)
 
 
-class Bookmark(_Ledger):
+class Bookmark(_Control):
     """A reader's place, which holds writers back for as long as its process lives."""
 
     def __init__(self, cluster: Cluster, topic: str, offset: int) -> None:
@@ -86,7 +77,7 @@ class Bookmark(_Ledger):
         super().close()
 
 
-class Gate(_Ledger):
+class Gate(_Control):
     """Holds a writer back to the slowest live reader; with none, to the furthest that any reader came."""
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
@@ -97,19 +88,29 @@ class Gate(_Ledger):
         self._furthest = self._heard = 0
         self._decode = msgspec.json.Decoder(Wrote | Read).decode
         # Two clients, since a question to this broker would queue behind the listener's waiting fetch.
-        self._asker = cluster.consumer("ledger")
-        self._listener = cluster.consumer(
-            "ledger", {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 10}
-        )
+        self._asker = cluster.consumer("flow")
+        self._listener = cluster.consumer("flow", {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 10})
         self._listener.assign([TopicPartition(self._name, 0, OFFSET_BEGINNING)])
         self._must_hear: int | None = None
+        self._unposted, self._has_room = 0, False
 
-    def post(self, size: int) -> None:
-        """Account for bytes that the broker has acknowledged."""
-        self._written.append(Wrote(self._author, size, self._end_of(self._topic)))
-        self._post(self._written[-1])
+    def admit(
+        self, values: Sequence[bytes], key: bytes, flush: Callable[[], None]
+    ) -> Iterator[Sequence[bytes]]:
+        """The values in slices, each once there is room for it. The caller sends one before it asks for the next."""
+        for part, size in _slices(values, RECORD_OVERHEAD + len(key)):
+            if not self._has_room:
+                self._wait_for_room()
+                self._has_room = True
+            yield part
+            self._unposted += size
+            if self._unposted >= POST_BYTES:
+                flush()
+                self._written.append(Wrote(self._author, self._unposted, self._end_of(self._topic)))
+                self._post(self._written[-1])
+                self._unposted, self._has_room = 0, False
 
-    def wait_for_room(self) -> None:
+    def _wait_for_room(self) -> None:
         if self._must_hear is None:
             self._must_hear = self._end_of(self._name)
         why = "the embedded broker keeps only 5 MiB, and they wait for a reader"
@@ -156,3 +157,13 @@ def _lives(pid: int | None) -> bool:
         return pid is not None and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _slices(values: Sequence[bytes], overhead: int) -> Iterator[tuple[Sequence[bytes], int]]:
+    """Runs of records, each with the most that it can weigh on the broker."""
+    size = BATCH_OVERHEAD + sum(map(len, values)) + overhead * len(values)
+    if size <= SLICE_BYTES or len(values) == 1:
+        yield values, size
+    else:
+        yield from _slices(values[: len(values) // 2], overhead)
+        yield from _slices(values[len(values) // 2 :], overhead)

@@ -1,0 +1,73 @@
+"""A child's side of supervision. Its standard output carries pickled news, and all text goes to standard error."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+from functools import cache
+from typing import Final
+
+SUPERVISED: Final = "HITSTREAM_SUPERVISED"
+_lock: Final = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Ready:
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class Done:
+    pass
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pulse:
+    stuck_in: str | None
+    """Where the model is, if it has not returned since the last pulse."""
+
+
+@cache
+def _channel() -> int | None:
+    if os.environ.pop(SUPERVISED, None) is None:
+        return None
+    channel = os.dup(1)
+    os.dup2(2, 1)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    return channel
+
+
+def is_supervised() -> bool:
+    """The first call takes standard output over, so it must come before anything is printed."""
+    return _channel() is not None
+
+
+def tell_parent(news: object) -> None:
+    if (channel := _channel()) is not None:
+        with _lock, open(channel, "wb", closefd=False) as pipe:
+            pickle.dump(news, pipe)
+
+
+def stop_on_signals(stop: threading.Event) -> None:
+    """Let SIGTERM and Ctrl-C set `stop`, so that the command can save its work. A second one kills it."""
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    if not is_supervised():  # a child has no work to save, and its parent must not take a stop for a finish
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handle)
+
+
+def _end_with_parent() -> None:
+    """Even one that is killed: its end closes our standard input."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)

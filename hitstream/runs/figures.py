@@ -1,0 +1,37 @@
+"""What a supervised exporter tells its parent."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final
+
+from hitstream.consumer.exporter.follower import Follower
+from hitstream.evaluation.results import ModelResult
+from hitstream.runs.channel import tell_parent
+
+FIGURES_SECONDS: Final = 0.25
+Summary = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Figures:
+    summary: Summary
+    ended: dict[str, ModelResult]
+    """Of the models that have ended since the last figures."""
+    problems: list[str]
+    """Those of the results themselves, without the passing ones of the summary."""
+
+
+def tell_figures(follower: Follower) -> None:
+    def work() -> None:
+        told = set[str]()
+        while not follower.run.cluster.stop.wait(FIGURES_SECONDS):
+            with follower.lock:
+                if not ((summary := follower.summary()) and (ledger := follower.ledger)):
+                    continue
+                ended = {name for name, model in summary["models"].items() if model["state"] == "ended"}
+                figures = Figures(summary, {n: ledger.result(n) for n in ended - told}, ledger.problems())
+            tell_parent(figures)
+            told |= ended
+
+    threading.Thread(target=work, daemon=True).start()

@@ -1,1 +1,0 @@
-from tests.stream.conftest import embedded, embedded_run, kafka_run, log, processes, run  # noqa: F401

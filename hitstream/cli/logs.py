@@ -114,10 +114,9 @@ def generate(
     if file.exists() and not overwrite:
         raise HitstreamError(f"{file} exists. Choose another name, or replace it with --overwrite.")
     from hitstream.logs import generate as synthetic
-    from hitstream.logs.write import write_frame
 
     given = {"events": events, "users": users, "items": items, "categories": categories}
     sizes = (synthetic.SHAPES[shape] if shape else {}) | {name: n for name, n in given.items() if n}
     frame = synthetic.generate(seed=seed, **sizes)
-    write_frame(frame, file)
+    synthetic.write_frame(frame, file)
     print(f"Wrote {len(frame):,} synthetic events to {file}.")

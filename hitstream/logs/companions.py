@@ -14,12 +14,12 @@ from hitstream.logs.fields.names import candidates, find_details, matches
 from hitstream.logs.fields.times import parse_column
 from hitstream.logs.files.records import NOTICE_KINDS
 from hitstream.logs.files.sources import open_table
-from hitstream.logs.files.table import FAULT, ROW, Table, col, shorten
+from hitstream.logs.files.table import FAULT, ROW, RecordTable, col, shorten
 from hitstream.logs.options import LogOptions
 
 
 @dataclass(frozen=True)
-class Attributes:
+class AttributeTable:
     """What `--items` or `--users` says about each `part`, under the names `item_*` or `user_*`."""
 
     part: str
@@ -27,7 +27,7 @@ class Attributes:
     frame: pl.DataFrame
 
     @classmethod
-    def read(cls, part: str, path: Path | str, options: LogOptions) -> "Attributes":
+    def read(cls, part: str, path: Path | str, options: LogOptions) -> "AttributeTable":
         hints = [*options.user[:1]] if part == "user" else [options.item] if options.item else []
         # Naming columns helps to find the header.
         with open_table(path, LogOptions(encoding=options.encoding, context=[*hints, "id"])) as table:
@@ -60,7 +60,7 @@ class Attributes:
             table = table.group_by(self.part).agg(merged)
         for fault, found in over_limits({cells.name: longest(cells) for cells in table}).items():
             if len(bad := table.filter(found)):
-                raise HitstreamError(f"{self.name}: the {self.part} {shorten(bad[0, 0])} {fault}.")
+                raise HitstreamError(f"{self.name}: the {self.part} {shorten(bad[self.part][0])} {fault}.")
         table = table.with_columns(pl.selectors.starts_with("context.").str.replace_all(BETWEEN, "|"))
         table = table.select(
             pl.col(self.part).cast(events.schema[self.part]),
@@ -93,11 +93,12 @@ def read_notices(path: Path | str, times: pl.Series, options: LogOptions) -> lis
     frame = frame.sort("time", maintain_order=True)
     places = times.search_sorted(frame["time"], "left")
     return [
-        (place, Notice(*row)) for place, row in zip(places, frame.select("kind", "id").rows(), strict=True)
+        (place, Notice(kind=row["kind"], id=row["id"]))
+        for place, row in zip(places, frame.iter_rows(named=True), strict=True)
     ]
 
 
-def _column(table: Table, what: str, choices: list[list[str]]) -> str:
+def _column(table: RecordTable, what: str, choices: list[list[str]]) -> str:
     """The first of the `choices` that names exactly one column."""
     for found in choices:
         if len(found) == 1:
@@ -107,7 +108,7 @@ def _column(table: Table, what: str, choices: list[list[str]]) -> str:
     )
 
 
-def _whole(table: Table, required: list[str], lists: Collection[str] = ()) -> pl.DataFrame:
+def _whole(table: RecordTable, required: list[str], lists: Collection[str] = ()) -> pl.DataFrame:
     """All rows but the blank ones, as text."""
     wanted = [*required, *lists]
     frames = [pl.DataFrame(schema={ROW: pl.Int64} | dict.fromkeys([FAULT, *wanted], pl.String))]
@@ -126,6 +127,6 @@ def _whole(table: Table, required: list[str], lists: Collection[str] = ()) -> pl
     return frame
 
 
-def _refuse(table: Table, rows: pl.DataFrame, fault: str) -> None:
+def _refuse(table: RecordTable, rows: pl.DataFrame, fault: str) -> None:
     if len(rows):
         raise HitstreamError(f"{table.quote(rows[ROW][0])}\nThis row {fault}.")

@@ -1,6 +1,9 @@
 """Synthetic logs in which tastes shift midway."""
 
-from typing import Final
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final
 
 import numpy as np
 import polars as pl
@@ -9,9 +12,9 @@ from numpy.typing import NDArray
 from hitstream.errors import HitstreamError
 
 START: Final = 1_704_067_200
+"""The first second of 2024."""
 LATEST: Final = 1_735_689_600
 """A very long log begins earlier, since times in the future would be bad rows."""
-"""The first second of 2024."""
 OCCASIONS: Final = ("commute", "work", "workout", "cooking", "party", "travel", "study", "evening")
 SEGMENTS: Final = 5
 LOYALTY: Final = 0.85
@@ -77,3 +80,24 @@ def _with_all(random: np.random.Generator, drawn: NDArray[np.int32], count: int)
 
 def _labels(prefix: str, numbers: NDArray[np.int32]) -> pl.Series:
     return (prefix + pl.int_range(int(numbers.max()) + 1, eager=True).cast(pl.String)).gather(numbers)
+
+
+Write = Callable[[pl.DataFrame, Any], Any]
+WRITERS: Final[dict[str, Write]] = {
+    ".csv": lambda frame, file: frame.write_csv(file),
+    ".tsv": lambda frame, file: frame.write_csv(file, separator="\t"),
+    ".jsonl": lambda frame, file: frame.write_ndjson(file),
+    ".parquet": lambda frame, file: frame.write_parquet(file),
+}
+
+
+def write_frame(frame: pl.DataFrame, path: Path) -> None:
+    packed = path.suffix == ".gz"
+    suffix = path.with_suffix("").suffix if packed else path.suffix
+    if suffix not in WRITERS:
+        raise HitstreamError(
+            f"The name {path.name} must end in one of {', '.join(WRITERS)}, or that and .gz."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with gzip.GzipFile(path, "wb", compresslevel=3, mtime=0) if packed else path.open("wb") as file:
+        WRITERS[suffix](frame, file)

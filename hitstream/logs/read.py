@@ -10,16 +10,15 @@ import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
-from hitstream.logs.companions import Attributes, read_notices
+from hitstream.logs.companions import AttributeTable, read_notices
 from hitstream.logs.fields.cells import coded_type
 from hitstream.logs.fields.columns import Columns, choose_columns
 from hitstream.logs.fields.names import usual
 from hitstream.logs.fields.rows import Rows
 from hitstream.logs.fields.times import calendar, seconds
-from hitstream.logs.files.frames import is_frame
-from hitstream.logs.files.records import events_table
+from hitstream.logs.files.records import events_table, is_frame
 from hitstream.logs.files.sources import open_table
-from hitstream.logs.files.table import ROW, Table
+from hitstream.logs.files.table import ROW, RecordTable
 from hitstream.logs.filters import filtered
 from hitstream.logs.leaks import SEEN_WHILE_RANKING, evidence, leaking
 from hitstream.logs.log import Log
@@ -48,9 +47,11 @@ def read_log(source: Any, options: LogOptions = DEFAULTS) -> Log:
     return log.head(options.limit or len(log))
 
 
-def _read(table: Table, options: LogOptions, given: Sequence[tuple[int, Notice]] = ()) -> Log:
+def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, Notice]] = ()) -> Log:
     paths = {"item": options.items, "user": options.users}
-    companions = [Attributes.read(part, path, options) for part, path in paths.items() if path is not None]
+    companions = [
+        AttributeTable.read(part, path, options) for part, path in paths.items() if path is not None
+    ]
     columns = _plan(table, [name for companion in companions for name in companion.columns], options)
     rows = Rows(table, columns, options)
     frame = rows.read()
@@ -109,7 +110,7 @@ def _read(table: Table, options: LogOptions, given: Sequence[tuple[int, Notice]]
     return Log(frame, reading, tuple(sorted(notices, key=lambda placed: placed[0])))
 
 
-def _unasked(table: Table, columns: Columns, options: LogOptions) -> list[str]:
+def _unasked(table: RecordTable, columns: Columns, options: LogOptions) -> list[str]:
     """The columns that could leak, and were found by their prefix. What an `Event` carries was asked for."""
     details = [d for d in SEEN_WHILE_RANKING if table.format != "events" and not getattr(options, _option(d))]
     return [column for column in columns.details if column.partition(".")[0] in details]
@@ -127,7 +128,7 @@ def _placed(notices: Sequence[tuple[int, Notice]], rows: pl.Series) -> list[tupl
     return list(zip(places.tolist(), (notice for _, notice in notices), strict=True))
 
 
-def _plan(table: Table, joined: list[str], options: LogOptions) -> Columns:
+def _plan(table: RecordTable, joined: list[str], options: LogOptions) -> Columns:
     if twice := sorted(set(joined) & set(table.columns)):
         raise HitstreamError(f"{twice[0]!r} is both in the log and in --items or --users. Rename one.")
     try:

@@ -61,7 +61,7 @@ def choose_columns(own: Sequence[str], joined: Sequence[str], options: LogOption
         option = detail.removesuffix("s")
         chosen = _named(getattr(options, option), every + derived, option) or find_details(detail, free)
         details |= {f"{detail}.{name}": column for name, column in detail_names(chosen).items()}
-    return Columns(user, item, time, rating, details)
+    return Columns(user=user, item=item, time=time, rating=rating, details=details)
 
 
 def _named(given: Sequence[str], columns: Sequence[str], option: str) -> list[str]:

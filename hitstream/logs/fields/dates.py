@@ -1,4 +1,7 @@
-"""Written dates, such as `April 20, 2016`, `20.04.2016 15:30` and `4/20/16 3:30 PM`."""
+"""Written dates, such as `April 20, 2016`, `20.04.2016 15:30` and `4/20/16 3:30 PM`.
+
+polars infers few of these forms, and takes 01/02/2024 for February without asking.
+"""
 
 import re
 from typing import Final

@@ -15,7 +15,7 @@ from hitstream.logs.fields.columns import Columns
 from hitstream.logs.fields.dictionary import Dictionary
 from hitstream.logs.fields.limits import over_limits
 from hitstream.logs.fields.times import SECOND, parse_plain, parse_rest, unread
-from hitstream.logs.files.table import FAULT, ROW, Table, col
+from hitstream.logs.files.table import FAULT, ROW, RecordTable, col
 from hitstream.logs.options import LogOptions
 
 _WRITTEN: Final = "written"
@@ -25,7 +25,7 @@ _HEADER: Final = "repeats the header"
 
 
 class Rows:
-    def __init__(self, table: Table, columns: Columns, options: LogOptions) -> None:
+    def __init__(self, table: RecordTable, columns: Columns, options: LogOptions) -> None:
         self.skipped: Counter[str] = Counter()
         """Bad rows by their fault."""
         self.repeated_headers = 0
@@ -153,7 +153,7 @@ class Rows:
 
     def _refuse(self, rows: pl.DataFrame) -> None:
         if len(rows) and not self._options.skip_bad_rows:
-            row, fault = rows.row(0)
+            row, fault = rows[ROW][0], rows[FAULT][0]
             raise HitstreamError(
                 f"{self._table.quote(row)}\nThis row {fault}. Correct it, or go on with --skip-bad-rows."
             )

@@ -9,14 +9,17 @@ from urllib.parse import unquote
 import polars as pl
 
 from hitstream.errors import HitstreamError
-from hitstream.logs.files.table import ROW, Table
+from hitstream.logs.files.table import ROW, RecordTable
 
 _PART: Final = 1 << 40
 """A row's number is its file's place times this, plus its number in the file."""
 
 
-def folder_table(folder: Path, open_file: Callable[[Path], Table]) -> Table:
-    """Files follow the order of their names. Folders such as `day=3` are columns."""
+def folder_table(folder: Path, open_file: Callable[[Path], RecordTable]) -> RecordTable:
+    """Files follow the order of their names. Folders such as `day=3` are columns.
+
+    polars reads partitions only for Parquet, and would turn `store=007` into 7.
+    """
     paths = [
         path
         for path in sorted(folder.rglob("*"), key=_natural)
@@ -42,12 +45,12 @@ def folder_table(folder: Path, open_file: Callable[[Path], Table]) -> Table:
                 yield batch.with_columns(pl.col(ROW).cast(pl.Int64) + place * _PART, *constants)
 
     columns = [column for names in (*(table.columns for table in tables), *partitions) for column in names]
-    return Table(
-        str(folder),
-        tables[0].format,
-        list(dict.fromkeys(columns)),
-        batches,
-        lambda row: tables[row // _PART].quote(row % _PART),
+    return RecordTable(
+        name=str(folder),
+        format=tables[0].format,
+        columns=list(dict.fromkeys(columns)),
+        batches=batches,
+        quote=lambda row: tables[row // _PART].quote(row % _PART),
     )
 
 

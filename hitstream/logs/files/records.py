@@ -1,4 +1,4 @@
-"""Records with named fields: JSON Lines, Python literals, and events that a program hands over."""
+"""Python's values as a table: JSON Lines, literals, events, and pandas frames (pandas is never imported)."""
 
 import ast
 import json
@@ -11,7 +11,15 @@ import polars as pl
 from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, Event, Notice
 from hitstream.logs.fields.cells import is_list, list_of, text_of
-from hitstream.logs.files.table import FAULT, ROW, Table, check_width, frame_table, shorten
+from hitstream.logs.files.table import (
+    FAULT,
+    ROW,
+    RecordTable,
+    check_width,
+    distinct_names,
+    frame_table,
+    shorten,
+)
 from hitstream.logs.files.text import File
 
 # Numbers stay text, so that an id of 20 digits stays whole.
@@ -31,7 +39,7 @@ def _record(line: str, parse: Callable[[str], Any]) -> Mapping[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def lines_table(file: File, format: str, parse: Callable[[str], Any]) -> Table:
+def lines_table(file: File, format: str, parse: Callable[[str], Any]) -> RecordTable:
     """The whole file is read at once, because a field may first occur on its last line."""
     name, first = str(file.path), 1
     frames: list[pl.DataFrame] = []
@@ -45,10 +53,10 @@ def lines_table(file: File, format: str, parse: Callable[[str], Any]) -> Table:
     names = [c for c in dict.fromkeys(c for frame in frames for c in frame.columns) if c not in (ROW, FAULT)]
     if not names:
         raise HitstreamError(f"{name} does not have one object on each line. Write it as JSON Lines.")
-    return Table(name, format, names, lambda _: frames, file.quote)
+    return RecordTable(name, format, names, lambda _: frames, file.quote)
 
 
-def events_table(stream: Iterable[Any]) -> tuple[Table, list[tuple[int, Notice]]]:
+def events_table(stream: Iterable[Any]) -> tuple[RecordTable, list[tuple[int, Notice]]]:
     """Also the notices, each after the number of events before it."""
     records: list[dict[str, Any]] = []
     notices = []
@@ -102,3 +110,29 @@ def _columns(
             values = [None if isinstance(value, Mapping) else value for value in values]
         if (column := column_of(values)).count():
             yield f"{path}{key}", column
+
+
+def is_frame(source: Any) -> bool:
+    return isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "itertuples")
+
+
+def as_polars(frame: Any) -> pl.DataFrame | pl.LazyFrame:
+    """Column by column, since `polars.from_pandas` needs pyarrow and refuses the mixed columns of pandas."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame
+    frame = frame.reset_index(drop=not set(frame.index.names) - {None, *frame.columns})
+    names = distinct_names(list(map(str, frame.columns)))
+    return pl.DataFrame({name: _series(cells) for name, (_, cells) in zip(names, frame.items(), strict=True)})
+
+
+def _series(cells: Any) -> pl.Series:
+    if getattr(cells.dtype, "storage", None) == "pyarrow":
+        return pl.Series(cells)
+    if hasattr(cells.dtype, "tz"):
+        cells = cells.dt.tz_convert(None)
+    array = cells.to_numpy()
+    if array.dtype.kind == "M":
+        return pl.Series(array if array.dtype == "M8[ns]" else array.astype("M8[us]"))
+    if array.dtype.kind in "iuf" and array.dtype == cells.dtype:
+        return pl.Series(array, nan_to_null=True)
+    return column_of(cells.astype(object).where(cells.notna(), None).tolist())

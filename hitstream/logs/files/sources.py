@@ -1,4 +1,4 @@
-"""Opens whatever a user has as a `Table`."""
+"""Opens whatever a user has as a `RecordTable`."""
 
 import shutil
 import tempfile
@@ -16,8 +16,7 @@ from hitstream.logs.fields.names import candidates, untyped, usual
 from hitstream.logs.files import delimited, records
 from hitstream.logs.files.folders import folder_table
 from hitstream.logs.files.formats import FORMATS, adapt, named_format, recognise
-from hitstream.logs.files.frames import as_polars
-from hitstream.logs.files.table import Table, check_width, distinct_names, frame_table, shorten
+from hitstream.logs.files.table import RecordTable, check_width, distinct_names, frame_table, shorten
 from hitstream.logs.files.text import File
 from hitstream.logs.options import LogOptions
 
@@ -26,9 +25,9 @@ HEADER_LINES: Final = 50
 
 
 @contextmanager
-def open_table(source: Any, options: LogOptions) -> Iterator[Table]:
+def open_table(source: Any, options: LogOptions) -> Iterator[RecordTable]:
     if not isinstance(source, str | PathLike):
-        yield frame_table(as_polars(source).lazy(), "The frame", "frame")
+        yield frame_table(records.as_polars(source).lazy(), "The frame", "frame")
         return
     path = Path(source).expanduser()
     if not path.exists():
@@ -45,7 +44,7 @@ def open_table(source: Any, options: LogOptions) -> Iterator[Table]:
             yield replace(_file(Path(copy.name), options), name=str(path))
 
 
-def _file(path: Path, options: LogOptions) -> Table:
+def _file(path: Path, options: LogOptions) -> RecordTable:
     file, name = File(path, options.encoding), options.format
     with file.binary() as stream:
         if stream.read(4) == b"PAR1" or (name and named_format(name).syntax == "parquet"):
@@ -80,7 +79,7 @@ def _file(path: Path, options: LogOptions) -> Table:
     )
 
 
-def _delimited(file: File, name: str, lines: Sequence[str], first: str, options: LogOptions) -> Table:
+def _delimited(file: File, name: str, lines: Sequence[str], first: str, options: LogOptions) -> RecordTable:
     format = FORMATS[name]
     layout = delimited.find_header(lines, lambda column: usual(column, options.named_columns()))
     # Where no header is expected, only a first line that names both ids is one.
@@ -93,11 +92,11 @@ def _delimited(file: File, name: str, lines: Sequence[str], first: str, options:
     check_width(str(file.path), layout.columns)
     layout = replace(layout, columns=distinct_names(layout.columns), quoted=format.quoted)
     above = [line for line in lines[: max(0, layout.skip - 1)] if line.strip(layout.separator + " ")]
-    return Table(
-        str(file.path),
-        "tsv" if (name, layout.separator) == ("csv", "\t") else name,
-        layout.columns,
-        lambda _: delimited.batches(file, layout),
-        file.quote,
-        [f"Passed over {len(above)} line(s) above the header: {shorten(above[0])}"] if above else [],
+    return RecordTable(
+        name=str(file.path),
+        format="tsv" if (name, layout.separator) == ("csv", "\t") else name,
+        columns=layout.columns,
+        batches=lambda _: delimited.batches(file, layout),
+        quote=file.quote,
+        remarks=[f"Passed over {len(above)} line(s) above the header: {shorten(above[0])}"] if above else [],
     )

@@ -18,7 +18,7 @@ MAX_COLUMNS: Final = 10_000
 
 
 @dataclass(frozen=True)
-class Table:
+class RecordTable:
     name: str
     format: str
     columns: Sequence[str]
@@ -29,7 +29,7 @@ class Table:
     remarks: Sequence[str] = field(default_factory=list)
 
 
-def frame_table(frame: pl.LazyFrame, name: str, format: str) -> Table:
+def frame_table(frame: pl.LazyFrame, name: str, format: str) -> RecordTable:
     """Nested fields become columns with dotted names."""
     try:
         while nested := [c for c, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
@@ -50,7 +50,7 @@ def frame_table(frame: pl.LazyFrame, name: str, format: str) -> Table:
     def quote(row: int) -> str:
         return f"{name}, row {row}: {shorten(str(frame.slice(row - 1, 1).collect().row(0, named=True)))}"
 
-    return Table(name, format, frame.collect_schema().names(), batches, quote)
+    return RecordTable(name, format, frame.collect_schema().names(), batches, quote)
 
 
 def col(name: str) -> pl.Expr:

@@ -11,8 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
 from prometheus_client import generate_latest
 
 from benchmarks.harness import best_of, table, target
-from hitstream.consumer.exporter.follower import BATCH, Follower
 from hitstream.consumer.exporter.metrics import RunCollector
+from hitstream.consumer.exporter.reader import BATCH, ResultsReader
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.groups import GROUPS
@@ -56,15 +56,15 @@ def exporter(address, name, events):
     """All of its work: the reading, a scrape every second, and the checkpoints."""
     run = Run.named(Cluster(address), name)
     with tempfile.TemporaryDirectory() as state:
-        follower = Follower(run, Path(state), DEFAULT_WINDOW, 10)
-        reading = threading.Thread(target=follower.follow)
+        reader = ResultsReader(run, Path(state), DEFAULT_WINDOW, 10)
+        reading = threading.Thread(target=reader.follow)
         reading.start()
-        while reading.is_alive() and not follower.has_ended(MODELS):
+        while reading.is_alive() and not reader.has_ended(MODELS):
             reading.join(1)
-            generate_latest(RunCollector([follower]))
+            generate_latest(RunCollector([reader]))
         run.cluster.stop.set()
         reading.join()
-    assert [pair["scored"] for pair in follower.summary()["pairs"]] == [events] * 28
+    assert [pair["scored"] for pair in reader.summary()["pairs"]] == [events] * 28
 
 
 def compare(address, name, events):

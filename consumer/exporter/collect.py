@@ -6,7 +6,7 @@ from pathlib import Path
 
 from confluent_kafka import Message
 
-from hitstream.consumer.exporter.ledger import Ledger
+from hitstream.consumer.exporter.state import RunState
 from hitstream.consumer.folders import default_folder
 from hitstream.errors import HitstreamError
 from hitstream.protocol import Ties
@@ -18,19 +18,19 @@ from hitstream.transport.results import Status, read_results
 from hitstream.transport.topics import Run, partitions_of
 
 
-def collect(run: Run, state: Path | None = None, window: int = DEFAULT_WINDOW) -> Ledger:
+def collect(run: Run, state: Path | None = None, window: int = DEFAULT_WINDOW) -> RunState:
     """All of a run's results up to now: what an exporter has kept, and what the topic has beyond that."""
     if not (partitions_of(run.cluster, run.results) and (stream := find_stream(run))):
         raise HitstreamError(f"{run.results} on {run.cluster.broker} holds no results. Check --run.")
     kept = state or default_folder(stream, "export")
     if state or any((kept / run.name).glob("*.checkpoint")):
-        ledger = Ledger.open(kept, run.name, window)
-        check_stream(ledger, stream, kept)
+        run_state = RunState.open(kept, run.name, window)
+        check_stream(run_state, stream, kept)
     else:
-        ledger = Ledger(stream, Scoreboard(window=window))
-    for values in _batches(run, ledger.offsets):
-        ledger.take(values)
-    return ledger
+        run_state = RunState(stream, Scoreboard(window=window))
+    for values in _batches(run, run_state.offsets):
+        run_state.take(values)
+    return run_state
 
 
 def find_stream(run: Run) -> str | None:
@@ -45,10 +45,10 @@ def find_ties(run: Run, stream: str | None) -> Ties | None:
     return next((status.protocol.ties for status in _statuses(run) if status.stream == stream), None)
 
 
-def check_stream(ledger: Ledger, stream: str, path: Path) -> None:
-    if ledger.stream != stream:
+def check_stream(run_state: RunState, stream: str, path: Path) -> None:
+    if run_state.stream != stream:
         raise HitstreamError(
-            f"{path} holds the figures of the stream {ledger.stream!r}, but the run's topics now hold "
+            f"{path} holds the figures of the stream {run_state.stream!r}, but the run's topics now hold "
             f"{stream!r}. It is left untouched; give another --state."
         )
 

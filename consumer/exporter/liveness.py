@@ -1,12 +1,18 @@
 """Whether each model keeps up with its stream. Only this part of the exporter's figures depends on a clock."""
 
 from collections import deque
-from typing import Any, Final
+from typing import Final, NamedTuple
 
-from hitstream.consumer.exporter.ledger import Ledger
+from hitstream.consumer.exporter.state import RunState
+from hitstream.consumer.exporter.summary import LiveModel, LiveSummary, Progress
 
 STALL_SECONDS: Final = 30
 PACE_SECONDS: Final = 3
+
+
+class _Mark(NamedTuple):
+    at: float
+    done: int
 
 
 class Liveness:
@@ -16,47 +22,70 @@ class Liveness:
         self._lags: dict[str, int] = {}
         self._well_at: dict[str, float] = {}
         """When a model last moved on, or had nothing left to do."""
-        self._trails: dict[str, deque[tuple[float, int]]] = {}
+        self._trails: dict[str, deque[_Mark]] = {}
 
-    def note_stream(self, ledger: Ledger, events: int) -> None:
+    def note_stream(self, run_state: RunState, events: int) -> None:
         """Lag is settled here: against an older look at the topic, a model would seem further than it is."""
         self.events = events
-        for name, account in ledger.models.items():
+        for name, health in run_state.models.items():
             self._lags[name] = max(
-                events - max(ledger.board.track(name).span().stop, account.status.start), 0
+                events - max(run_state.board.stored(name).span().stop, health.status.start), 0
             )
 
-    def note_models(self, ledger: Ledger, now: float) -> None:
-        for name in ledger.models:
-            done = len(ledger.board.track(name).span())
+    def note_models(self, run_state: RunState, now: float) -> None:
+        for name in run_state.models:
+            done = len(run_state.board.stored(name).span())
             trail = self._trails.setdefault(name, deque())
-            if not trail or done > trail[-1][1] or not self._lags.get(name):
+            if not trail or done > trail[-1].done or not self._lags.get(name):
                 self._well_at[name] = now
-            trail.append((now, done))
-            while len(trail) > 2 and trail[1][0] <= now - PACE_SECONDS:
+            trail.append(_Mark(at=now, done=done))
+            while len(trail) > 2 and trail[1].at <= now - PACE_SECONDS:
                 trail.popleft()
 
-    def figures(self, ledger: Ledger, name: str) -> dict[str, Any]:
-        account, trail = ledger.models[name], self._trails[name]
-        (then, earlier), (now, done) = trail[0], trail[-1]
-        pace = (done - earlier) / (now - then) if now > then else None
-        if account.ended:
-            state = "ended"
-        elif now - self._well_at[name] > STALL_SECONDS:
-            state = "stalled"
-        else:
-            state = "running" if pace else "waiting"
-        return {
-            "state": state,
-            "events_per_second": pace,
-            "lag": 0 if account.ended else self._lags.get(name),
-            "last_result": min(account.last_results.values(), default=None),
-            "missing_shards": account.unseen_shards
-            or (_laggards(ledger, name) if state == "stalled" else []),
-        }
+    def summary(self, run_state: RunState, saved: bool = True) -> LiveSummary:
+        """Until all is `saved`, no model counts as ended."""
+        summary, models = run_state.summary(), dict[str, LiveModel]()
+        for name, health in run_state.models.items():
+            status = health.furthest
+            models[name] = model = LiveModel(
+                **summary["models"][name],
+                **self.figures(run_state, name, saved),
+                latest_revision=health.status.revision,
+                start=status.start,
+                shards=status.shards,
+                users=status.users,
+                items=status.items,
+                waiting=status.waiting,
+                repeated=health.repeated,
+                latency=health.last_latency,
+            )
+            if model["state"] == "stalled":
+                shards = "".join(f" It waits for shard {n}." for n in model["missing_shards"])
+                summary["problems"].append(f"{name} has stalled, {model['lag']:,} events behind.{shards}")
+        summary["events"] = self.events or summary["events"]
+        return {**summary, "models": models, "stream": run_state.stream, "rejected": dict(run_state.rejected)}
+
+    def figures(self, run_state: RunState, name: str, saved: bool = True) -> Progress:
+        health, then, now = run_state.models[name], self._trails[name][0], self._trails[name][-1]
+        pace = (now.done - then.done) / (now.at - then.at) if now.at > then.at else None
+        stalled = not health.ended and now.at - self._well_at[name] > STALL_SECONDS
+        working = pace and not health.ended
+        return Progress(
+            state="ended"
+            if health.ended and saved
+            else "stalled"
+            if stalled
+            else "running"
+            if working
+            else "waiting",
+            events_per_second=pace,
+            lag=0 if health.ended else self._lags.get(name),
+            last_result=min(health.last_results.values(), default=None),
+            missing_shards=health.unseen_shards or (_laggards(run_state, name) if stalled else []),
+        )
 
 
-def _laggards(ledger: Ledger, name: str) -> list[int]:
-    track = ledger.board.track(name)
-    front = max(map(track.next, track.tapes))
-    return [shard + 1 for shard in range(track.shards) if track.next(shard) + track.shards <= front]
+def _laggards(run_state: RunState, name: str) -> list[int]:
+    stored = run_state.board.stored(name)
+    front = max(map(stored.next, stored.ranks))
+    return [shard + 1 for shard in range(stored.shards) if stored.next(shard) + stored.shards <= front]

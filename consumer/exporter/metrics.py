@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any, Final
+from typing import Final
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from hitstream.consumer.exporter.accounts import BOUNDS, Histogram
-from hitstream.consumer.exporter.follower import Follower
+from hitstream.consumer.exporter.health import BOUNDS, Histogram
+from hitstream.consumer.exporter.reader import ResultsReader
+from hitstream.consumer.exporter.summary import LiveModel
+from hitstream.scoreboard.summary import Pair
 
-Figures = Mapping[str, Any]
 Sample = tuple[str, dict[str, str], float | Histogram | None]
 """A name, its labels and its value. A sample with no value yet is left out."""
 
@@ -59,16 +60,16 @@ HELP: Final = {
 
 
 class RunCollector(Collector):
-    def __init__(self, followers: Sequence[Follower]) -> None:
-        self._followers = followers
+    def __init__(self, readers: Sequence[ResultsReader]) -> None:
+        self._readers = readers
 
     def collect(self) -> Iterator[Metric]:
         families: dict[str, Metric] = {}
-        for follower in self._followers:
-            with follower.lock:
-                for name, labels, value in _samples(follower):
+        for reader in self._readers:
+            with reader.lock:
+                for name, labels, value in _samples(reader):
                     if value is not None:
-                        _add(families, name, {"run": follower.run.name, **labels}, value)
+                        _add(families, name, {"run": reader.run.name, **labels}, value)
         return iter(families.values())
 
 
@@ -87,25 +88,25 @@ def _add(families: dict[str, Metric], name: str, labels: dict[str, str], value: 
         add(f"{full}_sum", labels, value.total)
 
 
-def _samples(follower: Follower) -> Iterator[Sample]:
-    yield "exporter_healthy", {}, not follower.trouble()
-    summary, ledger = follower.summary(), follower.ledger
-    if not (summary and ledger):
+def _samples(reader: ResultsReader) -> Iterator[Sample]:
+    yield "exporter_healthy", {}, not reader.trouble()
+    summary, run_state = reader.summary(), reader.run_state
+    if not (summary and run_state):
         return
     for reason, count in summary["rejected"].items():
         yield "rejected_total", {"reason": reason}, count
     for name, model in summary["models"].items():
-        account, labels = ledger.models[name], {"model": name}
+        health, labels = run_state.models[name], {"model": name}
         yield from _quality(labels, model)
         yield from _health(labels, model)
-        yield "event_seconds", labels | {"phase": "rank"}, account.ranking
-        yield "event_seconds", labels | {"phase": "learn"}, account.learning
-        yield "latency_seconds", labels, account.latency
+        yield "event_seconds", labels | {"phase": "rank"}, health.ranking
+        yield "event_seconds", labels | {"phase": "learn"}, health.learning
+        yield "latency_seconds", labels, health.latency
     for pair in summary["pairs"]:
         yield from _pair(pair, summary["models"])
 
 
-def _quality(labels: dict[str, str], model: Figures) -> Iterator[Sample]:
+def _quality(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:
     yield "events_total", labels, model["events"]
     yield "scored_total", labels, model["scored"]
     yield "window_events", labels, model["window"]["scored"]
@@ -117,7 +118,7 @@ def _quality(labels: dict[str, str], model: Figures) -> Iterator[Sample]:
             yield f"overall_{measure}", at, model[measure][cutoff]
 
 
-def _health(labels: dict[str, str], model: Figures) -> Iterator[Sample]:
+def _health(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:
     for name in ("events_per_second", "users", "items"):
         yield name, labels, model[name]
     for state in ("stalled", "ended"):
@@ -132,7 +133,7 @@ def _health(labels: dict[str, str], model: Figures) -> Iterator[Sample]:
         yield "skipped_total", labels | {"reason": reason}, count
 
 
-def _pair(pair: Figures, models: Figures) -> Iterator[Sample]:
+def _pair(pair: Pair, models: Mapping[str, LiveModel]) -> Iterator[Sample]:
     a, b = pair["a"], pair["b"]
     labels, side = {"a": a, "b": b}, {a: 1, b: -1, None: 0}
     yield "pair_scored_total", labels, pair["scored"]
@@ -156,6 +157,6 @@ def _pair(pair: Figures, models: Figures) -> Iterator[Sample]:
             yield "challenger_won", {"model": model, "rival": rival}, pair["winner"] == model
 
 
-def _seniority(model: Figures) -> tuple[bool, int]:
+def _seniority(model: LiveModel) -> tuple[bool, int]:
     """Production is the incumbent; otherwise the model that started earlier. Equals challenge each other."""
-    return model["kind"] == "logged", -model["start"]
+    return model["incumbent"], -model["start"]

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from hitstream.consumer.exporter.follower import Follower
 from hitstream.consumer.exporter.metrics import RunCollector
+from hitstream.consumer.exporter.reader import ResultsReader
 from hitstream.errors import HitstreamError
 from hitstream.transport.cluster import Stopped
 
@@ -29,8 +29,8 @@ class Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, followers: Sequence[Follower], listen: str, any_port: bool = False) -> None:
-        self.followers = followers
+    def __init__(self, readers: Sequence[ResultsReader], listen: str, any_port: bool = False) -> None:
+        self.readers = readers
         host, _, port = listen.rpartition(":")
         if not (host and port.isdecimal() and int(port) < 2**16):
             raise HitstreamError(f"--listen takes HOST:PORT, such as 127.0.0.1:9108, not {listen!r}.")
@@ -51,15 +51,15 @@ class _Pages(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        followers, status, kind = self.server.followers, HTTPStatus.OK, JSON
+        readers, status, kind = self.server.readers, HTTPStatus.OK, JSON
         match urlsplit(self.path).path:
             case "/metrics" | "/":
-                kind, body = CONTENT_TYPE_PLAIN_0_0_4, generate_latest(RunCollector(followers))
+                kind, body = CONTENT_TYPE_PLAIN_0_0_4, generate_latest(RunCollector(readers))
             case "/summary":
-                runs = {one.run.name: summary for one in followers if (summary := one.summary())}
+                runs = {one.run.name: summary for one in readers if (summary := one.summary())}
                 body = msgspec.json.encode({"runs": runs})
             case "/health":
-                troubles = {one.run.name: one.trouble() for one in followers}
+                troubles = {one.run.name: one.trouble() for one in readers}
                 status = HTTPStatus.SERVICE_UNAVAILABLE if any(troubles.values()) else status
                 body = msgspec.json.encode(
                     {"runs": {run: trouble or "ok" for run, trouble in troubles.items()}}
@@ -79,13 +79,13 @@ class _Pages(BaseHTTPRequestHandler):
 
 def export(server: Server, stop: threading.Event, until_ended: Collection[str] = ()) -> None:
     """Go on until `stop` is set, or those models have ended in every run. A run that fails spares the rest."""
-    followers = server.followers
-    readers = [_start(follower, follower.follow) for follower in followers]
-    for follower in followers:
-        _start(follower, follower.watch)
+    readers = server.readers
+    threads = [_start(reader, reader.follow) for reader in readers]
+    for reader in readers:
+        _start(reader, reader.watch)
     threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
     try:
-        live = list(followers)
+        live = list(readers)
         while not stop.wait(0.05):
             failures = [one.failure for one in live if one.failure]
             live = [one for one in live if not one.failure]
@@ -95,21 +95,21 @@ def export(server: Server, stop: threading.Event, until_ended: Collection[str] =
                 log.error("%s", failure)
     finally:
         stop.set()
-        for reader in readers:
-            reader.join()
+        for thread in threads:
+            thread.join()
         server.shutdown()
-    if failures := [follower.failure for follower in followers if follower.failure]:
+    if failures := [reader.failure for reader in readers if reader.failure]:
         raise HitstreamError(" ".join(failures))
 
 
-def _start(follower: Follower, work: Callable[[], None]) -> threading.Thread:
+def _start(reader: ResultsReader, work: Callable[[], None]) -> threading.Thread:
     def guarded() -> None:
         try:
             work()
         except Stopped:
             pass
         except Exception as error:
-            follower.failure = follower.failure or f"Run {follower.run.name}: {error}"
+            reader.failure = reader.failure or f"Run {reader.run.name}: {error}"
             if not isinstance(error, HitstreamError | OSError):
                 raise
 

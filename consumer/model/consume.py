@@ -97,7 +97,9 @@ def consume(
         del saved  # as large as the model
         if setup.start:
             log.warning(f"{spec.name} starts from event {setup.start:,}, the oldest that Kafka still kept.")
-        _Loop(run, engine, reader, sender, ResultWriter(setup, index, spec.text), progress).work()
+        _Loop(
+            run, engine, reader, sender, ResultWriter(setup, index, spec.text, spec.incumbent), progress
+        ).work()
 
 
 @dataclass

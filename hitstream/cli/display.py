@@ -1,14 +1,15 @@
 """What `run` shows while it works: a live table on a terminal, and plain lines anywhere else."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Final
+from collections.abc import Collection, Iterable
+from typing import Final
 
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from hitstream.cli.tables import live_table, plain, progress_line
+from hitstream.consumer.exporter.summary import LiveSummary
 
 LINE_SECONDS: Final = 2
 
@@ -22,7 +23,7 @@ class Display:
     def say(self, text: str) -> None:
         self._console.print(plain(text), soft_wrap=True)
 
-    def follow(self, summaries: Iterable[Mapping[str, Any]], events: int, failed: Collection[str]) -> None:
+    def follow(self, summaries: Iterable[LiveSummary], events: int, failed: Collection[str]) -> None:
         """Progress is that of the slowest model that has not failed."""
         marked = (_marked(summary, failed) for summary in summaries)
         if self._console.is_terminal and not self._console.is_dumb_terminal:
@@ -30,7 +31,7 @@ class Display:
         else:
             self._print(marked, events)
 
-    def _draw(self, summaries: Iterable[Mapping[str, Any]], events: int) -> None:
+    def _draw(self, summaries: Iterable[LiveSummary], events: int) -> None:
         count = TextColumn("{task.completed:,} of {task.total:,} events")
         bar = Progress(BarColumn(30), TaskProgressColumn(), count, TimeElapsedColumn())
         task = bar.add_task("", total=events)
@@ -41,7 +42,7 @@ class Display:
             # The final table takes its place. After Ctrl-C there is none, so this one stays.
             live.transient = True
 
-    def _print(self, summaries: Iterable[Mapping[str, Any]], events: int) -> None:
+    def _print(self, summaries: Iterable[LiveSummary], events: int) -> None:
         began, due = time.monotonic(), 0.0
         for summary in summaries:
             if (elapsed := time.monotonic() - began) >= due and summary["models"]:
@@ -49,12 +50,14 @@ class Display:
                 self.say(f"{_slowest(summary) / events:4.0%} {progress_line(summary)}")
 
 
-def _marked(summary: Mapping[str, Any], failed: Collection[str]) -> Mapping[str, Any]:
-    models = summary["models"]
-    return {**summary, "models": models | {n: models[n] | {"state": "failed"} for n in failed if n in models}}
+def _marked(summary: LiveSummary, failed: Collection[str]) -> LiveSummary:
+    models = dict(summary["models"])
+    for name in models.keys() & failed:
+        models[name] = models[name] | {"state": "failed"}
+    return {**summary, "models": models}
 
 
-def _slowest(summary: Mapping[str, Any]) -> int:
+def _slowest(summary: LiveSummary) -> int:
     return min(
         (model["events"] for model in summary["models"].values() if model["state"] != "failed"), default=0
     )

@@ -47,7 +47,7 @@ def export(
 ) -> None:
     """Serve the figures of runs to Prometheus. The first line of output is the address."""
     from hitstream.consumer.exporter import server as exporter
-    from hitstream.consumer.exporter.follower import Follower
+    from hitstream.consumer.exporter.reader import ResultsReader
     from hitstream.runs.figures import tell_figures
 
     cluster = kafka.cluster()
@@ -56,11 +56,11 @@ def export(
         raise HitstreamError("Each run needs topics of its own. Put {run} into the topics' names.")
     stop_on_signals(cluster.stop)
     every = parse_duration(checkpoint_every, "--checkpoint-every")
-    followers = [Follower(one, state, window, every) for one in runs]
-    with exporter.Server(followers, listen, any_port) as server:
+    readers = [ResultsReader(one, state, window, every) for one in runs]
+    with exporter.Server(readers, listen, any_port) as server:
         if is_supervised():
             tell_parent(Ready(f"{server.url}/metrics"))
-            tell_figures(followers[0])
+            tell_figures(readers[0])
         else:
             print(f"{server.url}/metrics", flush=True)
         exporter.export(server, cluster.stop, until_ended or ())

@@ -76,13 +76,13 @@ def _from_topics(run: "Run", state: Path | None, window: int) -> "Results":
     from hitstream.runs.results import results_of_run
 
     run.cluster.connect()
-    ledger = collect(run, state, window)
-    models, problems = {}, ledger.problems()
-    for name, account in ledger.models.items():
-        result = ledger.result(name)
+    run_state = collect(run, state, window)
+    models, problems = {}, run_state.problems()
+    for name, health in run_state.models.items():
+        result = run_state.result(name)
         if len(result.ranks):
             models[name] = result
-        if not account.ended:
+        if not health.ended:
             done = result.first + len(result.ranks)
             problems.append(f"{name} has not ended. This is its state after {done:,} events.")
-    return results_of_run(run, ledger.stream, models, problems, window)
+    return results_of_run(run, run_state.stream, models, problems, window)

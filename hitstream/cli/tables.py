@@ -1,16 +1,18 @@
 """A summary in the terminal: the live table of a run, the same as a plain line, and the final table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Final
+from typing import Final, TypeVar
 
 from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from hitstream.consumer.exporter.summary import LiveModel, LiveSummary
+from hitstream.scoreboard.summary import ModelSummary, Overview, Pair, Summary
 from hitstream.scoreboard.wording import lead_first, marks
 
-Figures = Mapping[str, Any]
+Model = TypeVar("Model", bound=ModelSummary)
 NOTHING: Final = "–"
 MOST_PAIRS: Final = 6
 """With more pairs than this, the live table shows only those of the leading model."""
@@ -21,27 +23,27 @@ def plain(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def final_table(summary: Figures) -> Group:
+def final_table(summary: Summary) -> Group:
     """Hit rates over the whole stream, every pair, and the conclusion."""
-    cutoffs = _cutoffs(summary)
+    cutoffs = _cutoffs(summary["models"])
     rows = [
         [
             name,
             f"{model['scored']:,}",
             *(_share(model["hit_rate"].get(cutoff)) for cutoff in cutoffs),
             _share(model["ndcg"].get(cutoffs[-1])),
-            f"{model['seconds']:,.2f}" if "seconds" in model else NOTHING,
+            f"{model['seconds']:,.2f}",
         ]
-        for name, model in _best_first(summary)
+        for name, model in _best_first(summary["models"])
     ]
     deepest = [f"NDCG@{cutoff}" for cutoff in cutoffs[-1:]]
     header = ["Model", "Scored", *(f"HR@{cutoff}" for cutoff in cutoffs), *deepest, "CPU s"]
     return Group(*table(header, rows), *_pairs(summary["pairs"]), *_words(summary))
 
 
-def live_table(summary: Figures) -> Group:
+def live_table(summary: LiveSummary) -> Group:
     """Hit rates in the window and how each consumer is doing, from a summary of the exporter's."""
-    cutoffs, models = _cutoffs(summary), _best_first(summary)
+    cutoffs, models = _cutoffs(summary["models"]), _best_first(summary["models"])
     rows = [
         [
             name,
@@ -60,10 +62,10 @@ def live_table(summary: Figures) -> Group:
     return Group(*table(header, rows, note), *_pairs(pairs), *_words(summary))
 
 
-def progress_line(summary: Figures) -> str:
+def progress_line(summary: LiveSummary) -> str:
     """The heart of the live table, for output that is not a terminal."""
     parts = []
-    for name, model in _best_first(summary):
+    for name, model in _best_first(summary["models"]):
         cutoff, rate = list(model["window"]["hit_rate"].items())[-1]
         pace = f"{model['events_per_second']:,.0f}/s" if model["state"] == "running" else model["state"]
         figures = f"{model['events']:,} events, HR@{cutoff} {_share(rate)}, {pace}, latency {_latency(model)}"
@@ -71,11 +73,11 @@ def progress_line(summary: Figures) -> str:
     return " | ".join(parts) or "Waiting for the first results."
 
 
-def _pairs(pairs: Sequence[Figures]) -> list[Table | Text]:
+def _pairs(pairs: Sequence[Pair]) -> list[Table | Text]:
     rows = [
         [
             f"{pair['a']} vs {pair['b']}",
-            f"{pair['difference'] * 100:+.2f}" if pair["scored"] else NOTHING,
+            NOTHING if pair["difference"] is None else f"{pair['difference'] * 100:+.2f}",
             " to ".join(f"{bound * 100:+.2f}" for bound in pair["interval"] or ()) or NOTHING,
             ("better" if pair["winner"] else "too early") + marks(pair),
             f"{'-' * (pair['leader'] == pair['b'])}{pair['mcnemar']:,.1f}{'*' * pair['significant']}",
@@ -98,25 +100,25 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], *notes: Text) ->
     return [grid, *notes, Text()] if rows else []
 
 
-def _words(summary: Figures) -> Iterable[Text]:
+def _words(summary: Overview) -> Iterable[Text]:
     yield Text(plain(summary["conclusion"]), "bold")
-    for problem in summary.get("problems", ()):
+    for problem in summary["problems"]:
         yield Text(plain(problem), "yellow")
 
 
-def _best_first(summary: Figures) -> list[tuple[str, Figures]]:
-    return sorted(summary["models"].items(), key=lambda entry: -([*entry[1]["hit_rate"].values()][-1] or 0))
+def _best_first(models: Mapping[str, Model]) -> list[tuple[str, Model]]:
+    return sorted(models.items(), key=lambda entry: -([*entry[1]["hit_rate"].values()][-1] or 0))
 
 
-def _cutoffs(summary: Figures) -> list[str]:
-    return sorted({cutoff for model in summary["models"].values() for cutoff in model["hit_rate"]}, key=int)
+def _cutoffs(models: Mapping[str, ModelSummary]) -> list[str]:
+    return sorted({cutoff for model in models.values() for cutoff in model["hit_rate"]}, key=int)
 
 
 def _share(value: float | None) -> str:
     return NOTHING if value is None else f"{value:.4f}"
 
 
-def _latency(model: Figures) -> str:
+def _latency(model: LiveModel) -> str:
     if (seconds := model["latency"]) is None:
         return NOTHING
     return f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:,.1f} s"

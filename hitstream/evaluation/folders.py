@@ -11,13 +11,13 @@ from typing import Any, Final
 import polars as pl
 
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.results import FORMAT, ModelResult, Results
-from hitstream.evaluation.source import Source
+from hitstream.evaluation.results import ModelResult, Provenance, Results
 from hitstream.evaluation.staging import staged
 from hitstream.events import UNSCORED, Ranks
 from hitstream.logs.fields.cells import coded_type
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import Groups
+from hitstream.scoreboard.summary import FORMAT
 
 
 def table_files(folder: str, names: str) -> list[str]:
@@ -52,7 +52,7 @@ def write_results(results: Results, folder: str | PathLike[str], overwrite: bool
             events = events.with_columns(pl.Series(GROUP, results.groups))
         pl.concat([ranks.lazy().select("seq"), events], how="horizontal").sink_parquet(scratch / EVENTS)
         (scratch / SUMMARY).write_text(
-            as_json(results.summary() | {"log": results.source.description}), "utf-8"
+            as_json({**results.summary(), "log": results.source.description}), "utf-8"
         )
 
 
@@ -94,17 +94,23 @@ def _results(folder: Path, summary: Mapping[str, Any]) -> Results:
     same = ("first", "window", "seconds", "failed", "problems", "version", "command", "experiment")
     results = Results(
         models={
-            name: _model(model, ranks[name].fill_null(UNSCORED).to_numpy(), groups, summary["first"])
+            name: _model(model, ranks[name].fill_null(UNSCORED).to_numpy(), groups, summary)
             for name, model in summary["models"].items()
         },
         events=events.select("time", "user", "item").cast({"user": coded_type(), "item": coded_type()}),
         protocol=Protocol.stored(summary["protocol"]),
-        source=Source(summary["reading"], summary["fingerprint"], summary["leak_kappas"], summary["log"]),
+        source=Provenance(
+            reading=summary["reading"],
+            fingerprint=summary["fingerprint"],
+            leaks=summary["leak_kappas"],
+            description=summary["log"],
+        ),
         **{key: summary[key] for key in same},
     )
     again = results.summary()
     for name, model in again["models"].items():
-        if any(model[figure] != summary["models"][name][figure] for figure in ("scored", "hits")):
+        stored = summary["models"][name]
+        if (model["scored"], model["hits"]) != (stored["scored"], stored["hits"]):
             raise ValueError(f"the ranks of {name!r} in {RANKS} are not those that {SUMMARY} was made from")
     if [pair["winner"] for pair in again["pairs"]] != [pair["winner"] for pair in summary["pairs"]]:
         problem = (
@@ -115,14 +121,19 @@ def _results(folder: Path, summary: Mapping[str, Any]) -> Results:
     return results
 
 
-def _model(stored: Mapping[str, Any], ranks: Ranks, groups: Groups | None, first: int) -> ModelResult:
+def _model(
+    stored: Mapping[str, Any], ranks: Ranks, groups: Groups | None, summary: Mapping[str, Any]
+) -> ModelResult:
+    first, protocol = summary["first"], stored["protocol"] != summary["protocol"] and stored["protocol"]
     same = ("kind", "settings", "spec", "rank_seconds", "learn_seconds", "counts", "first")
     rows = slice(stored["first"] - first, stored["first"] - first + stored["events"])
     return ModelResult(
-        ranks[rows],
+        ranks=ranks[rows],
         groups=None if groups is None else groups[rows],
-        revision=stored.get("revision"),  # 0.1.0 stored none
+        # 0.1.0 stored none of these three.
+        incumbent=stored.get("incumbent", stored["kind"] == "logged"),
+        revision=stored.get("revision"),
         revisions=[(event, revision) for event, revision in stored.get("revisions", ())],
-        protocol=stored["protocol"] and Protocol.stored(stored["protocol"]),
+        protocol=Protocol.stored(protocol) if protocol else None,
         **{key: stored[key] for key in same},
     )

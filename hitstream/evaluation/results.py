@@ -9,20 +9,18 @@ import numpy as np
 import polars as pl
 
 from hitstream import __version__
-from hitstream.evaluation.leaks import leak_warnings
-from hitstream.evaluation.source import LogSource, Source
+from hitstream.evaluation.leaks import find_leaks, leak_warnings
 from hitstream.events import UNSCORED, Ranks
-from hitstream.identity import Revision
+from hitstream.logs.describe import describe
 from hitstream.logs.log import Log
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import NO_GROUP, Groups, user_groups
 from hitstream.scoreboard.statistics import quality, rank_counts
+from hitstream.scoreboard.summary import ModelFacts, Summary
 from hitstream.scoreboard.wording import revision_changes
 
-FORMAT: Final = 1
-"""Of summaries and result folders. Raise it only for a change that earlier releases would misread."""
 MANY_TIES: Final = 0.05
 """From this share of events with the time of the one before, the summary says how they were treated."""
 LEFT_OUT: Final = {
@@ -32,30 +30,62 @@ LEFT_OUT: Final = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class ModelResult:
+class ResultsSummary(Summary):
+    """The summary of a finished comparison."""
+
+    seconds: float
+    failed: dict[str, str]
+    leaks: list[str]
+    leak_kappas: dict[str, float | None]
+    protocol: dict[str, Any]
+    experiment: Mapping[str, Any] | None
+    fingerprint: str
+    reading: Mapping[str, Any]
+    command: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """What results say of the log that they came from."""
+
+    reading: Mapping[str, Any]
+    fingerprint: str
+    leaks: Mapping[str, float | None]
+    """The context columns and user attributes that give the item away, each with its κ."""
+    description: Mapping[str, Any]
+
+
+class LogProvenance:
+    """The same, each worked out when it is first asked for: they can take longer than a quick model."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self.reading = log.reading
+
+    @property
+    def fingerprint(self) -> str:
+        return self._log.fingerprint
+
+    @cached_property
+    def leaks(self) -> Mapping[str, float | None]:
+        return find_leaks(self._log)
+
+    @cached_property
+    def description(self) -> Mapping[str, Any]:
+        return describe(self._log)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelResult(ModelFacts):
     ranks: Ranks = field(repr=False)
     """For the events from number `first` on."""
-    kind: str
-    settings: Mapping[str, Any]
-    spec: str
-    rank_seconds: float = 0.0
-    learn_seconds: float = 0.0
-    counts: Mapping[str, int] = field(default_factory=dict)
     first: int = 0
-    protocol: Protocol | None = None
-    """Where it is not that of the other models."""
-    revision: Revision = None
-    """Of the model's code at event `first`. None where 0.1.0 made the results."""
-    revisions: Sequence[tuple[int, int | str]] = ()
-    """Each later revision, after the number of the event from which it applied."""
     groups: Groups | None = field(default=None, repr=False)
     """The users' groups, one for each rank, for events whose users are no longer known."""
 
     def hit_rate(self, cutoff: int) -> float | None:
         """None if no event was scored."""
-        rate: float | None = quality(rank_counts(self.ranks), [cutoff])["hit_rate"][str(cutoff)]
-        return rate
+        return quality(rank_counts(self.ranks), [cutoff])["hit_rate"][str(cutoff)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -71,7 +101,7 @@ class Results:
     """The models that did not finish, and why. They are not among `models`."""
     problems: Sequence[str] = ()
     """What else a reader of the figures must know."""
-    source: Source | LogSource
+    source: Provenance | LogProvenance
     version: str = __version__
     command: str | None = None
     experiment: Mapping[str, Any] | None = None
@@ -80,45 +110,29 @@ class Results:
     @classmethod
     def of_log(cls, log: Log, protocol: Protocol, models: Mapping[str, ModelResult], **more: Any) -> Self:
         events = log.frame.select("time", "user", "item")
-        return cls(models=models, events=events, protocol=protocol, source=LogSource(log), **more)
+        return cls(models=models, events=events, protocol=protocol, source=LogProvenance(log), **more)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> ResultsSummary:
         """What `--json` prints."""
         board = Scoreboard(self.protocol.cutoffs, self.window)
         for name, model in self.models.items():
-            board.join(name, kind=model.kind, start=model.first, protocol=model.protocol or self.protocol)
+            protocol = model.protocol or self.protocol
+            board.join(name, incumbent=model.incumbent, start=model.first, protocol=protocol)
             board.add(name, model.first, model.ranks, self.groups[self._rows(model)])
-        figures = board.summary()
-        for name, model in self.models.items():
-            figures["models"][name] |= {
-                "seconds": model.rank_seconds + model.learn_seconds,
-                "rank_seconds": model.rank_seconds,
-                "learn_seconds": model.learn_seconds,
-                "kind": model.kind,
-                "settings": dict(model.settings),
-                "spec": model.spec,
-                "revision": model.revision,
-                "revisions": [list(change) for change in model.revisions],
-                "counts": dict(model.counts),
-                "protocol": model.protocol and model.protocol.as_dict(),
-            }
         return {
-            "format": FORMAT,
+            **board.summary(self.models, self.problems),
+            "version": self.version,
             "first": self.first,
             "events": len(self.events),
+            "notes": self.notes(),
             "seconds": self.seconds,
-            **figures,
             "failed": dict(self.failed),
             "leaks": list(self.source.leaks),
             "leak_kappas": dict(self.source.leaks),
-            "problems": list(self.problems),
-            "notes": self.notes(),
             "protocol": self.protocol.as_dict(),
-            "window": self.window,
             "experiment": self.experiment,
             "fingerprint": self.source.fingerprint,
             "reading": self.source.reading,
-            "version": self.version,
             "command": self.command,
         }
 
@@ -147,7 +161,7 @@ class Results:
                 whom = f"For {', '.join(names)}: " * (len(names) < len(treatments))
                 found.append(f"{whom}{share:.0%} of events have the time of the one before. {treatment}")
         for name, model in self.models.items():
-            found += revision_changes(name, model.revision, model.revisions)
+            found += revision_changes(name, model)
         return found
 
     @cached_property

@@ -177,13 +177,14 @@ class _Schedule:
                     yield each * (len(log) - done)
             engine.finish()
             self.outcomes[number] = ModelResult(
-                ranks,
-                spec.kind,
-                spec.settings,
-                spec.text,
-                rank_seconds,
-                learn_seconds,
-                engine.counts,
+                ranks=ranks,
+                kind=spec.kind,
+                settings=spec.settings,
+                spec=spec.text,
+                incumbent=spec.incumbent,
+                rank_seconds=rank_seconds,
+                learn_seconds=learn_seconds,
+                counts=engine.counts,
                 revision=spec.revision,
             )
         except HitstreamError as error:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
@@ -27,8 +27,6 @@ MOST_DRAWN: Final = 18
 """The figures have the best models, up to this many. The tables have all."""
 MOST_PAIRS: Final = 6
 """With more pairs than this, only those of the best model are drawn large."""
-
-Figures = Mapping[str, Any]
 
 
 def write_report(sources: Mapping[str, Results], folder: Path, overwrite: bool = True) -> None:
@@ -64,7 +62,7 @@ class _Report:
     def __init__(self, results: Results) -> None:
         self.results, self.summary, self.depth = results, results.summary(), results.protocol.depth
         self.measure = f"HitRate@{self.depth}"
-        self.models: dict[str, Figures] = dict(
+        self.models = dict(
             sorted(
                 self.summary["models"].items(),
                 key=lambda entry: -(entry[1]["hit_rate"].get(str(self.depth)) or 0),
@@ -81,11 +79,17 @@ class _Report:
         self.knows_users = results.events["user"].count() > 0
 
     def hit_rates(self) -> Section:
-        measures = [("HitRate", "hit_rate", cutoff) for cutoff in self.results.protocol.cutoffs]
-        measures += [("MRR", "mrr", self.depth), ("NDCG", "ndcg", self.depth)]
-        columns = [Heading(f"{title}@{cutoff}", RATE, True) for title, _, cutoff in measures]
+        cutoffs, depth = self.results.protocol.cutoffs, str(self.depth)
+        titles = [*(f"HitRate@{cutoff}" for cutoff in cutoffs), f"MRR@{depth}", f"NDCG@{depth}"]
+        columns = [Heading(title, RATE, True) for title in titles]
         rows = [
-            [name, model["scored"], *(model[key].get(str(cutoff)) for _, key, cutoff in measures)]
+            [
+                name,
+                model["scored"],
+                *(model["hit_rate"].get(str(cutoff)) for cutoff in cutoffs),
+                model["mrr"].get(depth),
+                model["ndcg"].get(depth),
+            ]
             for name, model in self.models.items()
         ]
         text = "The share of scored events whose item was among the model's first N, before it learned that event."
@@ -141,7 +145,7 @@ class _Report:
             [
                 *names,
                 pair["scored"],
-                pair["difference"] * 100,
+                (pair["difference"] or 0) * 100,
                 *([bound * 100 for bound in pair["interval"]] if pair["interval"] else [None, None]),
                 (pair["winner"] or "too early to tell") + marks(pair),
             ]

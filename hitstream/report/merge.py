@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.results import ModelResult, Results
-from hitstream.evaluation.source import Source
+from hitstream.evaluation.results import ModelResult, Provenance, Results
 from hitstream.identity import Identity
 
 
@@ -54,7 +53,7 @@ def merge(sources: Mapping[str, Results]) -> Merged:
                 name = f"{name} ({label})" if name in models else name
                 models[name] = model
             if family is None:
-                families.append(_Family(name, results, [model]))
+                families.append(_Family(name=name, source=results, runs=[model]))
             elif not any(
                 run.settings == model.settings and np.array_equal(run.ranks, model.ranks)
                 for run in family.runs
@@ -66,11 +65,16 @@ def merge(sources: Mapping[str, Results]) -> Merged:
         first,
         models=models,
         failed={name: why for results in every for name, why in results.failed.items()},
-        source=Source(first.source.reading, first.source.fingerprint, leaks, first.source.description),
+        source=Provenance(
+            reading=first.source.reading,
+            fingerprint=first.source.fingerprint,
+            leaks=leaks,
+            description=first.source.description,
+        ),
         problems=list(dict.fromkeys(problem for results in every for problem in results.problems)),
         command="\n".join(results.command for results in every if results.command),
     )
-    return Merged(merged, {name: runs for name, _, runs in families if len(runs) > 1})
+    return Merged(merged, {family.name: family.runs for family in families if len(family.runs) > 1})
 
 
 def _unseeded(results: Results, model: ModelResult) -> Identity:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from hitstream.consumer.exporter.follower import Follower
+from hitstream.consumer.exporter.reader import ResultsReader
 from hitstream.evaluation.results import ModelResult
 from hitstream.runs.channel import tell_parent
 
@@ -22,15 +22,17 @@ class Figures:
     """Those of the results themselves, without the passing ones of the summary."""
 
 
-def tell_figures(follower: Follower) -> None:
+def tell_figures(reader: ResultsReader) -> None:
     def work() -> None:
         told = set[str]()
-        while not follower.run.cluster.stop.wait(FIGURES_SECONDS):
-            with follower.lock:
-                if not ((summary := follower.summary()) and (ledger := follower.ledger)):
+        while not reader.run.cluster.stop.wait(FIGURES_SECONDS):
+            with reader.lock:
+                if not ((summary := reader.summary()) and (run_state := reader.run_state)):
                     continue
                 ended = {name for name, model in summary["models"].items() if model["state"] == "ended"}
-                figures = Figures(summary, {n: ledger.result(n) for n in ended - told}, ledger.problems())
+                figures = Figures(
+                    summary, {n: run_state.result(n) for n in ended - told}, run_state.problems()
+                )
             tell_parent(figures)
             told |= ended
 

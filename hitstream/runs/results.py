@@ -9,8 +9,7 @@ import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.leaks import find_leaks
-from hitstream.evaluation.results import ModelResult, Results
-from hitstream.evaluation.source import Source
+from hitstream.evaluation.results import ModelResult, Provenance, Results
 from hitstream.logs.describe import describe
 from hitstream.logs.fields.cells import BETWEEN, coded_type
 from hitstream.logs.log import Log
@@ -54,8 +53,11 @@ def results_of_run(
         protocol=protocol,
         window=window,
         problems=problems,
-        source=Source(
-            {"source": run.events}, f"stream {stream}", find_leaks(log), describe(log) if len(log) else {}
+        source=Provenance(
+            reading={"source": run.events},
+            fingerprint=f"stream {stream}",
+            leaks=find_leaks(log),
+            description=describe(log) if len(log) else {},
         ),
     )
 

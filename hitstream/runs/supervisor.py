@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Final
 
 from hitstream.consumer.exporter.collect import find_stream, find_ties
+from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult
 from hitstream.identity import Identity
@@ -20,7 +21,7 @@ from hitstream.producers.replay import Pace, check_replay, replay
 from hitstream.protocol import Protocol
 from hitstream.runs.channel import stop_on_signals
 from hitstream.runs.children import Child, as_arguments
-from hitstream.runs.figures import Figures, Summary
+from hitstream.runs.figures import Figures, LiveSummary
 from hitstream.scoreboard.wording import conclusion
 from hitstream.transport.topics import Run
 
@@ -103,14 +104,16 @@ class Supervisor:
         self._stack.callback(self.run.cluster.stop.set)
         return self._exporter.ready.address
 
-    def summaries(self) -> Iterator[Summary]:
+    def summaries(self) -> Iterator[LiveSummary]:
         """The exporter's figures, again and again, until it has all results of the models that did not fail."""
         while self._consumers:
             self._look(LOOK_SECONDS)
             if self._figures and (summary := self._figures.summary):
                 self._check_names(summary)
                 yield _without(summary, self._refused)
-                states = {summary["models"].get(name, {}).get("state") for name in self._consumers}
+                states = {
+                    (model := summary["models"].get(name)) and model["state"] for name in self._consumers
+                }
                 if states == {"ended"}:
                     return
 
@@ -162,7 +165,7 @@ class Supervisor:
         if reason := self._exporter.failure:
             raise HitstreamError(f"The exporter failed. {reason}")
 
-    def _check_names(self, summary: Summary) -> None:
+    def _check_names(self, summary: LiveSummary) -> None:
         """On a run that was used before, a name may stand for another model, whose results are not ours."""
         for spec in self._surviving():
             if (known := summary["models"].get(spec.name)) is None:
@@ -192,7 +195,7 @@ class Supervisor:
         self._figures = figures
 
 
-def _without(summary: Summary, names: Set[str]) -> Summary:
+def _without(summary: LiveSummary, names: Set[str]) -> LiveSummary:
     """Less every figure of these models."""
     if not names:
         return summary

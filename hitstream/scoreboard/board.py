@@ -1,19 +1,21 @@
 """The scoreboard joins models' ranks by event number, so no figure depends on how or when they arrived."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, Self
 
+from hitstream import __version__
 from hitstream.arrays import Arrays
 from hitstream.errors import HitstreamError
 from hitstream.events import Ranks
 from hitstream.protocol import DEFAULT_CUTOFFS, Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.groups import Groups
-from hitstream.scoreboard.tallies import ModelTally, PairTally
-from hitstream.scoreboard.tracks import Track
-from hitstream.scoreboard.wording import conclusion, statement
+from hitstream.scoreboard.running import ModelStatistics, PairStatistics
+from hitstream.scoreboard.storage import StoredRanks
+from hitstream.scoreboard.summary import FORMAT, ModelFacts, ModelSummary, Pair, Standings, Summary
+from hitstream.scoreboard.wording import conclusion, revision_changes, statement
 
 MAX_WINDOW: Final = 1_000_000
 
@@ -26,10 +28,10 @@ def checked_window(window: int) -> int:
 
 @dataclass(frozen=True)
 class Entrant:
-    kind: str
+    incumbent: bool
     start: int
     protocol: Protocol
-    tally: ModelTally
+    statistics: ModelStatistics
 
 
 class Scoreboard:
@@ -45,66 +47,108 @@ class Scoreboard:
         self._protocol = Protocol(cutoffs=tuple(cutoffs))
         self._folder = folder
         self._models: dict[str, Entrant] = {}
-        self._pairs: dict[tuple[str, str], PairTally] = {}
+        self._pairs: dict[tuple[str, str], PairStatistics] = {}
 
     def join(
-        self, model: str, *, kind: str = "", start: int = 0, protocol: Protocol | None = None, shards: int = 1
+        self,
+        model: str,
+        *,
+        incumbent: bool = False,
+        start: int = 0,
+        protocol: Protocol | None = None,
+        shards: int = 1,
     ) -> None:
-        """Enter a model that has learned from event `start` on. `kind` is what it is, under any name."""
+        """Enter a model that has learned from event `start` on."""
         protocol = protocol or self._protocol
         # Files go by number, since a model's name is its user's text.
-        track = Track(shards, self._folder and self._folder / f"model-{len(self._models)}")
+        stored = StoredRanks(shards, self._folder and self._folder / f"model-{len(self._models)}")
         others = list(self._models)
-        tally = ModelTally(track, protocol.cutoffs, self.window)
-        self._models[model] = Entrant(kind or model, start, protocol, tally)
+        statistics = ModelStatistics(stored, protocol.cutoffs, self.window)
+        self._models[model] = Entrant(
+            incumbent=incumbent, start=start, protocol=protocol, statistics=statistics
+        )
         for other in others:
             a, b = sorted((model, other))
-            self._pairs[a, b] = PairTally(self._models[a].tally, self._models[b].tally)
+            self._pairs[a, b] = PairStatistics(self._models[a].statistics, self._models[b].statistics)
 
     def add(self, model: str, first_seq: int, ranks: Ranks, groups: Groups | None = None) -> int:
         """Take a model's next ranks, or one shard's. Those already here are dropped; returns their count."""
         if model not in self._models:
             self.join(model, start=first_seq)
-        return self.track(model).add(first_seq, ranks, groups)
+        return self.stored(model).add(first_seq, ranks, groups)
 
-    def track(self, model: str) -> Track:
-        return self._models[model].tally.track
+    def stored(self, model: str) -> StoredRanks:
+        return self._models[model].statistics.stored
 
     def ranks(self, model: str) -> tuple[int, Ranks]:
         """The number of the first event that has a rank, and all ranks from there."""
-        track = self.track(model)
-        return track.span().start, track.read(track.span())
+        stored = self.stored(model)
+        return stored.span().start, stored.read(stored.span())
 
     def groups(self, model: str) -> Groups:
         """The groups that came with those ranks, one for each."""
-        track = self.track(model)
-        return track.read_groups(track.span())
+        stored = self.stored(model)
+        return stored.read_groups(stored.span())
 
-    def summary(self) -> dict[str, Any]:
-        """`models`, `pairs` and `conclusion`, as docs/statistics.md describes them."""
+    def standings(self) -> Standings:
         self._advance()
-        models = {name: entrant.tally.figures() for name, entrant in self._models.items()}
+        models = {name: entrant.statistics.figures() for name, entrant in self._models.items()}
         pairs = [self._pair(a, b) for a, b in sorted(self._pairs)]
         return {"models": models, "pairs": pairs, "conclusion": conclusion(models, pairs)}
+
+    def summary(self, facts: Mapping[str, ModelFacts], problems: Sequence[str] = ()) -> Summary:
+        """The standings, with what else is known of each model."""
+        standings, models, notes = self.standings(), dict[str, ModelSummary](), list[str]()
+        for name, model in facts.items():
+            notes += revision_changes(name, model)
+            models[name] = ModelSummary(
+                **standings["models"][name],
+                kind=model.kind,
+                spec=model.spec,
+                settings=dict(model.settings),
+                incumbent=model.incumbent,
+                protocol=self._models[name].protocol.as_dict(),
+                revision=model.revision,
+                revisions=[[event, revision] for event, revision in model.revisions],
+                counts=dict(model.counts),
+                seconds=model.rank_seconds + model.learn_seconds,
+                rank_seconds=model.rank_seconds,
+                learn_seconds=model.learn_seconds,
+            )
+        first = min((model["first"] for model in models.values()), default=0)
+        return Summary(
+            format=FORMAT,
+            version=__version__,
+            window=self.window,
+            first=first,
+            events=max((model["first"] + model["events"] for model in models.values()), default=0) - first,
+            models=models,
+            pairs=standings["pairs"],
+            conclusion=standings["conclusion"],
+            problems=list(problems),
+            notes=notes,
+        )
 
     def snapshot(self) -> tuple[dict[str, Any], Arrays]:
         """Sync the ranks to the folder, and give all else that `restore` needs."""
         self._advance()
         models = []
         for name, entrant in self._models.items():
-            track = entrant.tally.track
+            stored = entrant.statistics.stored
             models.append(
                 {
                     "name": name,
-                    "kind": entrant.kind,
+                    "incumbent": entrant.incumbent,
                     "start": entrant.start,
                     "protocol": entrant.protocol.as_dict(),
-                    "shards": track.shards,
-                    **track.store(),
+                    "shards": stored.shards,
+                    **stored.store(),
                 }
             )
         arrays = {
-            f"{key}.{part}": a.copy() for key, tally in self._tallies() for part, a in tally.state().items()
+            f"{key}.{part}": a.copy()
+            for key, statistics in self._statistics()
+            for part, a in statistics.state().items()
         }
         return {"window": self.window, "models": models}, arrays
 
@@ -115,37 +159,38 @@ class Scoreboard:
         """Figures are worked out again from the ranks under another `window`, or if the snapshot lacks a part."""
         board = cls(window=meta["window"] if window is None else window, folder=folder)
         for model in meta["models"]:
-            terms = {key: model[key] for key in ("kind", "start", "shards")}
+            terms = {key: model[key] for key in ("incumbent", "start", "shards")}
             board.join(model["name"], protocol=Protocol.stored(model["protocol"]), **terms)
-            board.track(model["name"]).restore(model)
-        for key, tally in board._tallies():
-            names = {part: f"{key}.{part}" for part in tally.state()}
+            board.stored(model["name"]).restore(model)
+        for key, statistics in board._statistics():
+            names = {part: f"{key}.{part}" for part in statistics.state()}
             if board.window == meta["window"] and all(name in arrays for name in names.values()):
-                tally.restore({part: arrays[name] for part, name in names.items()})
+                statistics.restore({part: arrays[name] for part, name in names.items()})
         return board
 
     def detach(self) -> None:
         """Bring all ranks into memory, and leave the folder alone from now on."""
         self._folder = None
         for model in self._models:
-            self.track(model).detach()
+            self.stored(model).detach()
 
     def _advance(self) -> None:
         """Done only when figures are wanted, so that it works on long arrays however small the batches."""
-        for _, tally in self._tallies():
-            tally.advance()
+        for _, statistics in self._statistics():
+            statistics.advance()
 
-    def _tallies(self) -> Iterator[tuple[str, ModelTally | PairTally]]:
+    def _statistics(self) -> Iterator[tuple[str, ModelStatistics | PairStatistics]]:
         for number, entrant in enumerate(self._models.values()):
-            yield f"model{number}", entrant.tally
-        for number, tally in enumerate(self._pairs.values()):
-            yield f"pair{number}", tally
+            yield f"model{number}", entrant.statistics
+        for number, statistics in enumerate(self._pairs.values()):
+            yield f"pair{number}", statistics
 
-    def _pair(self, a: str, b: str) -> dict[str, Any]:
+    def _pair(self, a: str, b: str) -> Pair:
         one, other = self._models[a], self._models[b]
-        pair = self._pairs[a, b].figures(a, b, len(self._pairs))
-        pair["logged"] = "logged" in (one.kind, other.kind)
-        pair["differs"] = [
-            term for term in ("start", "protocol") if getattr(one, term) != getattr(other, term)
-        ]
+        pair = Pair(
+            **self._pairs[a, b].figures(a, b, len(self._pairs)),
+            logged=one.incumbent or other.incumbent,
+            differs=[term for term in ("start", "protocol") if getattr(one, term) != getattr(other, term)],
+            statement="",
+        )
         return pair | {"statement": statement(pair)}

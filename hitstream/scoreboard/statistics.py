@@ -1,12 +1,13 @@
 """The measures of one model and the paper's test of two, from ranks."""
 
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hitstream.events import UNSCORED, Ranks
+from hitstream.scoreboard.summary import Quality
 
 ALPHA: Final = 0.01
 CRITICAL: Final = 6.635
@@ -22,21 +23,23 @@ def rank_counts(ranks: Ranks) -> Counts:
     return np.bincount(ranks, minlength=UNSCORED)[:UNSCORED]
 
 
-def quality(counts: Counts, cutoffs: Sequence[int]) -> dict[str, Any]:
+def quality(counts: Counts, cutoffs: Sequence[int]) -> Quality:
     """Hits, hit rate, MRR and NDCG at each cutoff. The means are None while nothing is scored."""
     scored = int(counts.sum())
     rank = np.arange(1, UNSCORED)
     hits = np.cumsum(counts[1:])
-    # An event has one relevant item, so its ideal DCG is 1.
-    gains = {
-        "hit_rate": hits,
-        "mrr": np.cumsum(counts[1:] / rank),
-        "ndcg": np.cumsum(counts[1:] / np.log2(rank + 1)),
-    }
-    return {"scored": scored, "hits": {str(cutoff): int(hits[cutoff - 1]) for cutoff in cutoffs}} | {
-        name: {str(cutoff): float(gain[cutoff - 1] / scored) if scored else None for cutoff in cutoffs}
-        for name, gain in gains.items()
-    }
+
+    def means(gains: NDArray[np.number]) -> dict[str, float | None]:
+        return {str(cutoff): float(gains[cutoff - 1] / scored) if scored else None for cutoff in cutoffs}
+
+    return Quality(
+        scored=scored,
+        hits={str(cutoff): int(hits[cutoff - 1]) for cutoff in cutoffs},
+        hit_rate=means(hits),
+        mrr=means(np.cumsum(counts[1:] / rank)),
+        # An event has one relevant item, so its ideal DCG is 1.
+        ndcg=means(np.cumsum(counts[1:] / np.log2(rank + 1))),
+    )
 
 
 def is_hit(ranks: Ranks, cutoff: ArrayLike) -> NDArray[np.bool_]:

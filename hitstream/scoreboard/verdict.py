@@ -10,7 +10,7 @@ wider one counts. The interval is (n10 − n01) / n ± margin, and there is a wi
 """
 
 from dataclasses import dataclass
-from typing import Final, Literal, Self
+from typing import Final, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,11 @@ RHO: Final = 2000
 Floats = NDArray[np.float64]
 
 
+class Margins(NamedTuple):
+    by_time: Floats
+    by_users: Floats
+
+
 @dataclass
 class Evidence:
     """All that the verdict needs of a stream of differences. It is the same however they were batched."""
@@ -43,8 +48,12 @@ class Evidence:
 
     @classmethod
     def empty(cls, rows: int) -> Self:
-        shapes = (rows, MAX_BLOCKS), (rows,), (rows, GROUPS + 1), (GROUPS + 1,)
-        return cls(*(np.zeros(shape, np.int64) for shape in shapes))
+        return cls(
+            sums=np.zeros((rows, MAX_BLOCKS), np.int64),
+            disagreements=np.zeros(rows, np.int64),
+            group_sums=np.zeros((rows, GROUPS + 1), np.int64),
+            group_events=np.zeros(GROUPS + 1, np.int64),
+        )
 
     @property
     def events(self) -> int:
@@ -106,11 +115,14 @@ class Evidence:
         few = self.groups < MIN_GROUPS and not self.by_time_alone
         return "users" if few or _effective(_spread(self.group_events)) < MIN_EFFECTIVE_GROUPS else None
 
-    def margins(self, pairs: int) -> tuple[Floats, Floats]:
+    def margins(self, pairs: int) -> Margins:
         """Half the width of the interval, by time and by users; infinite while something `lacks`."""
         if self.lacks():
-            return np.full(len(self.sums), np.inf), np.full(len(self.sums), np.inf)
-        return self._margin(*self._time_variance(), pairs), self._margin(*self._user_variance(), pairs)
+            return Margins(by_time=np.full(len(self.sums), np.inf), by_users=np.full(len(self.sums), np.inf))
+        return Margins(
+            by_time=self._margin(*self._time_variance(), pairs),
+            by_users=self._margin(*self._user_variance(), pairs),
+        )
 
     def _time_variance(self) -> tuple[Floats, int]:
         """Blocks pay for hits that come in bursts, and grow so that ever longer bursts fit into one."""

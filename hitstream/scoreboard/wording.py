@@ -1,24 +1,24 @@
 """The verdicts, and what qualifies them, in plain words."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Final
+from typing import Final
 
 from hitstream.scoreboard.groups import GROUPS
+from hitstream.scoreboard.summary import ModelFacts, ModelFigures, Pair
 from hitstream.scoreboard.verdict import MIN_GROUPS
 
-Figures = Mapping[str, Any]
 CAVEATS: Final = {"start": "started at different events", "protocol": "ran under different protocols"}
 
 
-def lead_first(pair: Figures) -> Figures:
+def lead_first(pair: Pair) -> Pair:
     """For showing a verdict: `a` is the model ahead, and `difference` and `interval` are its lead."""
-    if (pair["difference"] or 0) >= 0:
+    if (difference := pair["difference"] or 0) >= 0:
         return pair
     interval = pair["interval"] and sorted(-bound for bound in pair["interval"])
-    return {**pair, "a": pair["b"], "b": pair["a"], "difference": -pair["difference"], "interval": interval}
+    return {**pair, "a": pair["b"], "b": pair["a"], "difference": -difference, "interval": interval}
 
 
-def marks(pair: Figures) -> str:
+def marks(pair: Pair) -> str:
     """What a table adds to a verdict, so that it is not read without its caveats."""
     found = [f"{term} differs" for term in pair["differs"]]
     found += ["few users"] * (pair["lacks"] == "users" or pair["rests_on_few_users"])
@@ -26,13 +26,13 @@ def marks(pair: Figures) -> str:
     return "".join(f" ({mark})" for mark in found)
 
 
-def statement(pair: Figures) -> str:
+def statement(pair: Pair) -> str:
     """Who of two is better, and by how much; or that it is too early to tell."""
     if not pair["scored"]:
         return f"{pair['a']} and {pair['b']} have no scored event in common yet."
     pair = lead_first(pair)
     ahead, behind = pair["a"], pair["b"]
-    lead = f"{pair['difference'] * 100:.2f} points of HitRate@{pair['cutoff']}"
+    lead = f"{(pair['difference'] or 0) * 100:.2f} points of HitRate@{pair['cutoff']}"
     basis = _basis(pair)
     if pair["winner"]:
         # Logged events were shaped by what production showed, so they cannot say who would serve better.
@@ -51,17 +51,16 @@ def statement(pair: Figures) -> str:
     return text
 
 
-def revision_changes(
-    name: str, revision: int | str | None, revisions: Sequence[tuple[int, int | str]]
-) -> Iterator[str]:
-    """Where a model went on under changed code. `revision` is the one that it began with."""
-    for event, later in revisions:
+def revision_changes(name: str, model: ModelFacts) -> Iterator[str]:
+    """Where a model went on under changed code."""
+    revision = model.revision
+    for event, later in model.revisions:
         earlier = "that of hitstream 0.1.0" if revision is None else revision
         yield f"{name} changed its revision from {earlier} to {later} at event {event:,}; its figures cover both."
         revision = later
 
 
-def conclusion(models: Mapping[str, Figures], pairs: Sequence[Figures]) -> str:
+def conclusion(models: Mapping[str, ModelFigures], pairs: Sequence[Pair]) -> str:
     """How the best model stands: against its closest rival, against production, and where a caveat holds."""
     scoring = sorted(name for name, model in models.items() if model["scored"])
     if not scoring:
@@ -83,8 +82,8 @@ def conclusion(models: Mapping[str, Figures], pairs: Sequence[Figures]) -> str:
     return " ".join([*_headline(best, own), *(pair["statement"] for pair in (closest, *notable))])
 
 
-def _headline(best: str, own: Sequence[Figures]) -> list[str]:
-    beaten = [pair["b" if pair["a"] == best else "a"] for pair in own if pair["winner"] == best]
+def _headline(best: str, own: Sequence[Pair]) -> list[str]:
+    beaten = [pair["b"] if pair["a"] == best else pair["a"] for pair in own if pair["winner"] == best]
     logged = any(pair["logged"] for pair in own)
     if len(beaten) == len(own):
         if logged:
@@ -96,7 +95,7 @@ def _headline(best: str, own: Sequence[Figures]) -> list[str]:
     return ["There is no overall winner yet."] if own[1:] else []
 
 
-def _basis(pair: Figures) -> str:
+def _basis(pair: Pair) -> str:
     scored = pair["scored"]
     if pair["lacks"] == "events":
         return f"a verdict needs {pair['events_needed']:,} events that both scored, and there are {scored:,}"
@@ -106,14 +105,14 @@ def _basis(pair: Figures) -> str:
                 f"a verdict needs users in {MIN_GROUPS} of {GROUPS} groups, and these are in {pair['groups']}"
             )
         return f"a verdict needs more users: one of {GROUPS} groups has {pair['largest_group']:.0%} of the events"
-    low, high = (bound * 100 for bound in pair["interval"])
+    low, high = (bound * 100 for bound in pair["interval"] or ())
     return f"interval {low:.2f} to {high:.2f}, on {scored:,} events that both scored"
 
 
-def _alone(name: str, model: Figures) -> str:
+def _alone(name: str, model: ModelFigures) -> str:
     cutoff, rate = list(model["hit_rate"].items())[-1]
     return f"{name} has a HitRate@{cutoff} of {rate:.2%} on {model['scored']:,} scored events."
 
 
-def _lead(name: str, pair: Figures) -> float:
+def _lead(name: str, pair: Pair) -> float:
     return float(pair["difference"] or 0) * (1 if name == pair["a"] else -1)

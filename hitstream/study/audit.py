@@ -15,6 +15,7 @@ from hitstream.events import DETAILS
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec, parse_spec
 from hitstream.protocol import Protocol
+from hitstream.scoreboard.summary import ModelSummary
 from hitstream.study.variants import with_noise, with_only, with_ties_shuffled
 
 Figures = dict[str, Any]
@@ -125,7 +126,11 @@ class Auditor:
         return found
 
     def order(
-        self, specs: Sequence[Spec], models: Figures, rates: Mapping[str, float], spreads: Figures
+        self,
+        specs: Sequence[Spec],
+        models: Mapping[str, ModelSummary],
+        rates: Mapping[str, float],
+        spreads: Figures,
     ) -> Figures:
         """The hit rates with events of equal time shuffled."""
         tied = int((self.log.frame["time"].diff() == 0).sum())
@@ -193,7 +198,7 @@ def _against(results: Results, names: Sequence[str], baseline: str | None) -> Fi
         if baseline in (pair["a"], pair["b"]) and pair["scored"]:
             name, sign = (pair["a"], 1) if pair["b"] == baseline else (pair["b"], -1)
             found[name] = {
-                "lead": sign * pair["difference"],
+                "lead": sign * (pair["difference"] or 0),
                 "interval": pair["interval"] and sorted(sign * bound for bound in pair["interval"]),
                 "beats": pair["winner"] and pair["winner"] == name,
             }

@@ -81,9 +81,12 @@ class Status(Setup, frozen=True, kw_only=True):
     counts: dict[str, Count]
     waiting: Count | None = None
     """Events that the model has not learned yet."""
+    incumbent: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.incumbent is None:
+            force_setattr(self, "incumbent", self.type == "logged")  # 0.1.0 did not say, and knew no other
         if self.shard > self.shards or self.seq < self.start:
             raise ValueError("its shard or its seq is out of range")
 
@@ -111,7 +114,7 @@ class Author(NamedTuple):
     shard: int
 
 
-class Results(NamedTuple):
+class ResultColumns(NamedTuple):
     """Results of one author as columns, in the order of the topic. Times are in seconds."""
 
     seq: NDArray[np.int64]
@@ -128,7 +131,7 @@ class Results(NamedTuple):
 @dataclass
 class Batch:
     statuses: list[Status] = field(default_factory=list)
-    results: dict[Author, Results] = field(default_factory=dict)
+    results: dict[Author, ResultColumns] = field(default_factory=dict)
     malformed: list[str] = field(default_factory=list)
     """For each record that is neither, what is wrong with it."""
 
@@ -136,12 +139,14 @@ class Batch:
 class ResultWriter:
     """Makes one consumer's records. Its first must be a status, or readers cannot place the results."""
 
-    def __init__(self, setup: Setup, shard: int = 0, spec: str = "") -> None:
+    def __init__(self, setup: Setup, shard: int = 0, spec: str = "", incumbent: bool = False) -> None:
         """`shard` counts from 0 here, and from 1 in records, as on the command line."""
         self.key = f"{setup.model}/{shard + 1}".encode()
-        self._setup, self._shard, self._spec = setup, shard, spec
+        self._setup, self._shard, self._spec, self._incumbent = setup, shard, spec, incumbent
         fingerprint = hashlib.sha256(msgspec.json.encode(setup, order="sorted")).hexdigest()[:12]
-        self._author = {"v": 1} | Author(setup.stream, setup.model, fingerprint, shard + 1)._asdict()
+        self._author = {"v": 1} | Author(
+            stream=setup.stream, model=setup.model, setup=fingerprint, shard=shard + 1
+        )._asdict()
         self._head = msgspec.json.encode(self._author)[:-1].replace(b"%", b"%%")
         self._ranking = self._learning = 0.0
 
@@ -182,6 +187,7 @@ class ResultWriter:
         progress = {"kind": "end" if end else "status", "seq": seq, "at": round(time.time(), 3)}
         state = {
             "spec": self._spec,
+            "incumbent": self._incumbent,
             "users": users,
             "items": items,
             "counts": dict(counts),
@@ -208,15 +214,21 @@ def read_results(values: Iterable[Any]) -> Batch:
     return batch
 
 
-def _columns(group: list[_Result]) -> Results:
+def _columns(group: list[_Result]) -> ResultColumns:
     def column(name: str, kind: type[Any] = np.float64) -> NDArray[Any]:
         return np.fromiter(map(attrgetter(name), group), kind, len(group))
 
     ranks = np.frombuffer(bytes([UNSCORED if r.rank is None else r.rank for r in group]), np.uint8)
     both, learning, latency = (column(name) / 1e6 for name in ("micros", "learn_micros", "latency_micros"))
     ranking = np.maximum(both - learning, 0)
-    return Results(
-        column("seq", np.int64), ranks, column("group", np.int16), ranking, learning, latency, group[-1].at
+    return ResultColumns(
+        seq=column("seq", np.int64),
+        ranks=ranks,
+        groups=column("group", np.int16),
+        rank_seconds=ranking,
+        learn_seconds=learning,
+        latency=latency,
+        at=group[-1].at,
     )
 
 

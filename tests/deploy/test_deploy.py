@@ -92,7 +92,7 @@ def test_the_dockerfile_installs_from_the_files_that_it_copies(tmp_path):
         elif step == "RUN" and not rest.startswith("useradd"):
             rest = rest.replace("pip install", f"pip install --no-deps --target {site}")
             subprocess.run(rest, shell=True, check=True, env=environment, cwd=tmp_path)
-    assert (site / "hitstream/consumer/exporter.py").exists()
+    assert (site / "hitstream/consumer/exporter/server.py").exists()
     assert len(pl.read_parquet(f"{tmp_path}{services()['replay']['command'][1]}")) == 1_000_000
 
 

@@ -10,7 +10,7 @@ import time
 import polars as pl
 import pytest
 
-from hitstream.consumer.exporter.ledger import Ledger
+from hitstream.consumer.exporter.state import RunState
 from hitstream.logs.generate import generate
 from hitstream.transport.ends import read_tail
 from tests.support import REAL_LOGS, hitstream
@@ -103,7 +103,7 @@ def test_fifty_kills_change_no_rank(kafka_run, processes, tmp_path):
         assert running[name][1].wait(300) == 0, running[name][1].said()
 
     def finished():
-        ledger = Ledger.open(tmp_path / "export", kafka_run.name)
+        ledger = RunState.open(tmp_path / "export", kafka_run.name)
         return all(ledger.models[spec].ended for spec in specs) and ledger
 
     ledger = until(finished)

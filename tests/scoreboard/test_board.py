@@ -11,8 +11,8 @@ from hitstream.errors import HitstreamError
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import NO_GROUP
+from hitstream.scoreboard.storage import Gap
 from hitstream.scoreboard.timelines import mcnemar_timeline, moving_hit_rate
-from hitstream.scoreboard.tracks import Gap
 from tests.scoreboard import plain
 from tests.scoreboard.plain import random_groups, random_ranks
 
@@ -27,7 +27,7 @@ def whole(ranks, **options):
     board = Scoreboard(**options)
     for name, own in ranks.items():
         board.add(name, 0, own, GROUPS[: len(own)])
-    return board.summary()
+    return board.standings()
 
 
 WHOLE = whole(RANKS)
@@ -77,8 +77,8 @@ def test_no_figure_depends_on_batches_order_shards_repeats_or_looks(random, shar
         if stop >= len(own):
             del done[part]
         if random.random() < 0.2:
-            board.summary()
-    assert board.summary() == WHOLE
+            board.standings()
+    assert board.standings() == WHOLE
 
 
 def test_a_dead_model_stalls_only_its_own_pairs():
@@ -90,9 +90,9 @@ def test_a_dead_model_stalls_only_its_own_pairs():
 def test_a_late_challenger_is_compared_from_its_start_and_marked():
     board = Scoreboard()
     board.add("a", 0, RANKS["a"])
-    board.summary()
+    board.standings()
     board.add("b", 100_003, RANKS["b"][100_003:])
-    (pair,) = board.summary()["pairs"]
+    (pair,) = board.standings()["pairs"]
     assert pair["interval"] == approx(
         plain.interval(plain.paired(RANKS["a"][100_003:], RANKS["b"][100_003:], 20), 1)
     )
@@ -103,7 +103,7 @@ def test_models_of_different_depths_are_compared_only_where_both_know_their_rank
     board = Scoreboard()
     board.join("deep", protocol=Protocol(cutoffs=(5, 50)))
     board.join("shallow", protocol=Protocol(cutoffs=(1, 10)))
-    (pair,) = board.summary()["pairs"]
+    (pair,) = board.standings()["pairs"]
     assert (list(pair["cutoffs"]), pair["differs"]) == (["1", "5", "10"], ["protocol"])
 
 
@@ -133,13 +133,13 @@ def test_ranks_that_wait_go_to_disk_at_a_byte_each(tmp_path):
     tracemalloc.start()
     for number in range(120):
         board.add("fast", number * len(block), block)
-    board.summary()
+    board.standings()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5e6
     assert 11e6 <= sum(file.stat().st_size for file in tmp_path.iterdir()) <= 12e6
     board.add("slow", 0, np.tile(RANKS["b"][:100_000], 120))
-    assert board.summary()["pairs"][0]["scored"] == 120 * len(plain.paired(block, RANKS["b"], 20))
+    assert board.standings()["pairs"][0]["scored"] == 120 * len(plain.paired(block, RANKS["b"], 20))
 
 
 @pytest.mark.parametrize("window", [5000, 77])
@@ -147,7 +147,7 @@ def test_a_snapshot_goes_on_to_the_same_figures_whatever_came_after_it(tmp_path,
     board = Scoreboard(folder=tmp_path)
     for (name, ranks), count in zip(RANKS.items(), (90_000, 500, 170_000), strict=True):
         board.add(name, 0, ranks[:count], GROUPS[:count])
-    board.summary()
+    board.standings()
     meta, arrays = board.snapshot()
     board.add("a", 500, RANKS["c"], GROUPS[::-1])
     board.snapshot()
@@ -155,7 +155,7 @@ def test_a_snapshot_goes_on_to_the_same_figures_whatever_came_after_it(tmp_path,
     board = Scoreboard.restore(json.loads(json.dumps(meta)), arrays, tmp_path, window)
     for name, ranks in RANKS.items():
         board.add(name, 0, ranks, GROUPS)
-    assert board.summary() == whole(RANKS, window=window)
+    assert board.standings() == whole(RANKS, window=window)
     board.snapshot()
     np.testing.assert_array_equal(board.ranks("a")[1], RANKS["a"])
     np.testing.assert_array_equal(board.groups("a"), GROUPS)
@@ -179,7 +179,7 @@ def test_one_models_groups_serve_its_pairs():
     board = Scoreboard()
     for name, ranks in RANKS.items():
         board.add(name, 0, ranks, GROUPS if name == "b" else None)
-    with_b, without_b, _ = board.summary()["pairs"]
+    with_b, without_b, _ = board.standings()["pairs"]
     assert with_b == WHOLE["pairs"][0]
     assert without_b["ungrouped"] == without_b["scored"]
 
@@ -198,7 +198,7 @@ def test_a_snapshot_from_before_groups_goes_on_from_its_ranks(tmp_path):
     for name, ranks in RANKS.items():
         for each in (board, never_stopped):
             each.add(name, 20_000, ranks[20_000:], GROUPS[20_000:])
-    assert board.summary() == never_stopped.summary()
+    assert board.standings() == never_stopped.standings()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: data[::-1]])

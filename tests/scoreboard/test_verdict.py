@@ -18,7 +18,7 @@ def pair_of(differences, groups):
     board = Scoreboard()
     for name, side in (("a", 1), ("b", -1)):
         board.add(name, 0, (differences == side).astype(np.uint8), groups)
-    return board.summary()["pairs"][0]
+    return board.standings()["pairs"][0]
 
 
 def stream(events, bursts=NONE, difference=0.0, seed=0):
@@ -130,6 +130,6 @@ def test_a_crawler_does_not_make_markov_beat_popular(data):
     times = np.linspace(events["time"][0], events["time"][-1], count)
     crawl = pl.DataFrame({"time": times, "user": "crawler", "item": pages})
     results = evaluate(pl.concat([events, crawl]), ["markov", "popular"], progress=False)
-    (pair,) = results.summary()["pairs"]
+    (pair,) = results.standings()["pairs"]
     assert pair["difference"] > 0.02
     assert (pair["winner"], pair["rests_on_few_users"]) == (None, True)

@@ -6,6 +6,7 @@ from rich.console import Console
 
 from hitstream.cli.tables import final_table, live_table, progress_line
 from hitstream.scoreboard.board import Scoreboard
+from hitstream.scoreboard.summary import ModelFacts
 
 
 def summary_of(events=20_000, logged=None, late=None, users=64, **percents):
@@ -13,11 +14,13 @@ def summary_of(events=20_000, logged=None, late=None, users=64, **percents):
     board = Scoreboard()
     for name, percent in percents.items():
         start = 1000 * (name == late)
-        board.join(name, kind="logged" if name == logged else name, start=start)
+        board.join(name, incumbent=name == logged, start=start)
         seq = np.arange(start, events)
         groups = (seq // 100 % users).astype(np.uint8) if users else None
         board.add(name, start, (seq % 100 < percent).astype(np.uint8), groups)
-    return board.summary()
+    return board.summary(
+        {name: ModelFacts(kind=name, settings={}, spec=name) for name in board.standings()["models"]}
+    )
 
 
 def shown(renderable, width=80):

@@ -60,7 +60,9 @@ def planted(rates, events=3000, seed=0, settings=None, protocol=None):
     for name, rate in rates.items():
         ranks = np.where(random.random(events) < rate, random.integers(1, 21, events), 0)
         ranks = np.where(new_user, UNSCORED, ranks).astype(np.uint8)
-        models[name] = ModelResult(ranks, name, settings or {}, name, 0.2, 0.1)
+        models[name] = ModelResult(
+            ranks=ranks, kind=name, settings=settings or {}, spec=name, rank_seconds=0.2, learn_seconds=0.1
+        )
     return Results.of_log(log, protocol or Protocol(), models)
 
 

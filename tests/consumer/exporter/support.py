@@ -18,7 +18,7 @@ def groups_of(first, count):
 
 def writer(model, shard=0, **terms):
     usual = {"stream": STREAM, "model": model, "type": model, "settings": {"seed": 0}, "protocol": Protocol()}
-    return ResultWriter(Setup(**usual | terms), shard, model)
+    return ResultWriter(Setup(**usual | terms), shard, model, incumbent=model == "logged")
 
 
 def publish(writer, ranks, start=0, stop=None, end=False):

@@ -16,10 +16,10 @@ from pytest import approx
 
 from hitstream import evaluate
 from hitstream.consumer.exporter.collect import collect
-from hitstream.consumer.exporter.follower import Follower
-from hitstream.consumer.exporter.ledger import Ledger
 from hitstream.consumer.exporter.metrics import HELP
+from hitstream.consumer.exporter.reader import ResultsReader
 from hitstream.consumer.exporter.server import Server, export
+from hitstream.consumer.exporter.state import RunState
 from hitstream.consumer.model.consume import consume
 from hitstream.errors import HitstreamError
 from hitstream.logs.generate import generate
@@ -54,7 +54,7 @@ def exporting(run, state, *others):
 
     def work(run):
         runs = [run, *(Run.named(run.cluster, name) for name in others)]
-        with Server([Follower(one, state, 5000, 60) for one in runs], "127.0.0.1:0") as server:
+        with Server([ResultsReader(one, state, 5000, 60) for one in runs], "127.0.0.1:0") as server:
             servers.append(server)
             export(server, run.cluster.stop)
 
@@ -209,7 +209,7 @@ def test_a_failed_checkpoint_is_shown_and_tried_again(run, tmp_path):
         assert summary(url, run)["models"]["a"]["state"] != "ended"
         obstacle.rmdir()
     future.result()
-    assert Ledger.open(tmp_path, run.name).models["a"].ended
+    assert RunState.open(tmp_path, run.name).models["a"].ended
 
 
 @pytest.mark.long
@@ -260,7 +260,7 @@ def test_what_was_read_is_kept_when_the_topic_is_created_again(apache_kafka, run
         ensure_topic(run.cluster, run.results)
         with pytest.raises(HitstreamError, match="deleted"):
             future.result(120)
-    np.testing.assert_array_equal(Ledger.open(tmp_path, run.name).board.ranks("a")[1], RANKS["old"][:50])
+    np.testing.assert_array_equal(RunState.open(tmp_path, run.name).board.ranks("a")[1], RANKS["old"][:50])
 
 
 def test_a_taken_port_is_an_error_unless_any_will_do():

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from hitstream import checkpoints
-from hitstream.consumer.exporter.ledger import Ledger
+from hitstream.consumer.exporter.state import RunState
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.transport.ends import read_tail
@@ -61,7 +61,7 @@ class Comparison:
         self.replay.wait()
         for process in (self._processes.start("replay", self.log, *where(self.run)), *self.parts.values()):
             assert process.wait(240) == 0, process.said()
-        ledger = Ledger.open(self._folder / "export", self.run.name)
+        ledger = RunState.open(self._folder / "export", self.run.name)
         assert_as_offline(lambda name: ledger.board.ranks(name)[1], read_log(self.log), MODELS)
 
 

@@ -1,10 +1,10 @@
-"""The books of one run: which records of its results topic count, and what they add up to."""
+"""The state of one run: which records of its results topic count, and what they add up to."""
 
 from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Final, Self
+from typing import Final, Self
 
 import msgspec
 import numpy as np
@@ -12,15 +12,15 @@ import numpy as np
 from hitstream import checkpoints
 from hitstream.arrays import Arrays
 from hitstream.checkpoints import Meta
-from hitstream.consumer.exporter.accounts import Account
+from hitstream.consumer.exporter.health import ModelHealth
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult
 from hitstream.events import UNSCORED
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import GROUPS, NO_GROUP
-from hitstream.scoreboard.tracks import Gap
-from hitstream.scoreboard.wording import revision_changes
-from hitstream.transport.results import Author, Results, Status, read_results
+from hitstream.scoreboard.storage import Gap
+from hitstream.scoreboard.summary import Summary
+from hitstream.transport.results import Author, ResultColumns, Status, read_results
 
 VERSION: Final = 2
 MAX_MODELS: Final = 100
@@ -29,12 +29,12 @@ REASONS: Final = ("malformed", "stream", "unannounced", "conflict", "gap")
 NO_RANKS: Final = np.empty(0, np.uint8)
 
 
-class Ledger:
+class RunState:
     """Counts each result of `stream` once. The first consumer to announce a name keeps it."""
 
     def __init__(self, stream: str, board: Scoreboard) -> None:
         self.stream, self.board = stream, board
-        self.models: dict[str, Account] = {}
+        self.models: dict[str, ModelHealth] = {}
         self.offsets: dict[int, int] = {}
         """Where the reading of the topic goes on."""
         self.rejected = Counter(dict.fromkeys(REASONS, 0))
@@ -54,56 +54,23 @@ class Ledger:
     def problems(self) -> list[str]:
         """What a reader of the figures should know, in sentences."""
         found = []
-        for name, account in self.models.items():
-            found += [
-                f"Shard {n}/{account.status.shards} of {name} is missing." for n in account.unseen_shards
-            ]
-            if (first := self.board.track(name).span().start) > account.status.start:
+        for name, health in self.models.items():
+            found += [f"Shard {n}/{health.status.shards} of {name} is missing." for n in health.unseen_shards]
+            if (first := self.board.stored(name).span().start) > health.status.start:
                 found.append(f"Kafka had deleted the results of {name} before event {first:,}.")
         if counts := ", ".join(f"{reason} {count:,}" for reason, count in (+self.rejected).items()):
             found.append(f"Records were left out of the figures: {counts}.")
         return [*found, *self.notes.values()]
 
-    def summary(self) -> dict[str, Any]:
-        """The scoreboard's, with what the consumers said of themselves."""
-        summary, notes = self.board.summary(), list[str]()
-        for name, account in self.models.items():
-            status, (revision, revisions) = account.furthest, account.revisions
-            notes += revision_changes(name, revision, revisions)
-            summary["models"][name] |= {
-                "kind": status.type,
-                "settings": account.status.settings,
-                "revision": revision,
-                "revisions": revisions,
-                "latest_revision": account.status.revision,
-                **{key: getattr(status, key) for key in ("start", "shards", "users", "items", "waiting")},
-                **{
-                    key: getattr(account, key)
-                    for key in ("rank_seconds", "learn_seconds", "counts", "repeated")
-                },
-                "seconds": account.rank_seconds + account.learn_seconds,
-                "protocol": status.protocol.as_dict(),
-                "latency": account.last_latency,
-            }
-        own = {"stream": self.stream, "window": self.board.window, "rejected": dict(self.rejected)}
-        return own | summary | {"problems": self.problems(), "notes": notes}
+    def summary(self) -> Summary:
+        return self.board.summary(
+            {name: model.facts() for name, model in self.models.items()}, self.problems()
+        )
 
     def result(self, name: str) -> ModelResult:
-        account, (first, ranks) = self.models[name], self.board.ranks(name)
-        status, (revision, revisions) = account.status, account.revisions
+        first, ranks = self.board.ranks(name)
         return ModelResult(
-            ranks=ranks,
-            groups=self.board.groups(name),
-            first=first,
-            kind=status.type,
-            settings=status.settings,
-            spec=status.spec,
-            revision=revision,
-            revisions=revisions,
-            protocol=status.protocol,
-            rank_seconds=account.rank_seconds,
-            learn_seconds=account.learn_seconds,
-            counts=account.counts,
+            ranks=ranks, groups=self.board.groups(name), first=first, **vars(self.models[name].facts())
         )
 
     def snapshot(self) -> tuple[Meta, Arrays]:
@@ -116,20 +83,23 @@ class Ledger:
     def restore(cls, meta: Meta, arrays: Arrays, folder: Path, window: int | None = None) -> Self:
         if meta.get("exporter") not in range(1, VERSION + 1):
             raise HitstreamError(f"{folder} is not the state of an exporter, or is that of a later version.")
-        ledger = cls(meta["stream"], Scoreboard.restore(meta["board"], arrays, folder, window))
-        ledger.models = msgspec.convert(meta["models"], dict[str, Account], str_keys=True)
+        models = msgspec.convert(meta["models"], dict[str, ModelHealth], str_keys=True)
+        for entrant in meta["board"]["models"]:
+            entrant.setdefault("incumbent", models[entrant["name"]].status.incumbent)  # not stored by 0.1.0
+        run_state = cls(meta["stream"], Scoreboard.restore(meta["board"], arrays, folder, window))
+        run_state.models = models
         # An exporter of 0.1.0 refuses consumers that were upgraded before it, so their results are read again.
         if meta["exporter"] > 1 or not meta["rejected"]["conflict"]:
-            ledger.offsets, ledger.notes = dict(meta["offsets"]), meta["notes"]
-            ledger.rejected.update(meta["rejected"])
-        return ledger
+            run_state.offsets, run_state.notes = dict(meta["offsets"]), meta["notes"]
+            run_state.rejected.update(meta["rejected"])
+        return run_state
 
     @classmethod
     def open(cls, state: Path, run: str, window: int | None = None) -> Self:
         """A copy in memory of what `export --state` last saved. The exporter may be running."""
-        ledger = cls.restore(*checkpoints.load(state / run), state / run, window)
-        ledger.board.detach()
-        return ledger
+        run_state = cls.restore(*checkpoints.load(state / run), state / run, window)
+        run_state.board.detach()
+        return run_state
 
     def _admit(self, status: Status) -> bool:
         name = status.model
@@ -138,61 +108,63 @@ class Ledger:
         if name not in self.models:
             if len(self.models) == MAX_MODELS:
                 return self._reject("conflict", f"A run takes {MAX_MODELS} models; {name!r} is left out.")
-            self.models[name] = Account(status)
-            terms = {term: getattr(status, term) for term in ("start", "protocol", "shards")}
-            self.board.join(name, kind=status.type, **terms)
-        account = self.models[name]
-        if conflict := account.admit(status):
+            self.models[name] = ModelHealth(status)
+            terms = {term: getattr(status, term) for term in ("incumbent", "start", "protocol", "shards")}
+            self.board.join(name, **terms)
+        health = self.models[name]
+        if conflict := health.admit(status):
             advice = "Its results are refused. Start it like the first, or add name=… to its SPEC."
             note = f"A consumer called {name!r} differs from the first, in which {conflict}. {advice}"
             return self._reject("conflict", note, about=name)
-        if status.shard not in account.shards:
-            account.shards[status.shard] = status
+        if status.shard not in health.shards:
+            health.shards[status.shard] = status
             self.board.add(name, status.seq + (status.shard - 1 - status.seq) % status.shards, NO_RANKS)
         return True
 
-    def _credit(self, author: Author, results: Results) -> None:
-        account, count = self.models.get(author.model), len(results.seq)
+    def _credit(self, author: Author, results: ResultColumns) -> None:
+        health, count = self.models.get(author.model), len(results.seq)
         if author.stream != self.stream:
             self.rejected["stream"] += count
-        elif account and author.setup not in account.setups:
+        elif health and author.setup not in health.setups:
             self.rejected["conflict"] += count
-        elif not account or author.shard not in account.shards:
+        elif not health or author.shard not in health.shards:
             self.rejected["unannounced"] += count
         else:
-            shards, depth = account.status.shards, account.status.protocol.depth
+            shards, depth = health.status.shards, health.status.protocol.depth
             sound = (results.seq % shards == author.shard - 1) & (results.groups < GROUPS)
             sound &= (results.ranks <= depth) | (results.ranks == UNSCORED)
             # A consumer that restarts goes back, so results come in runs. A stray one is a run of its own.
             breaks = np.flatnonzero((np.diff(results.seq) != shards) | ~sound[1:] | ~sound[:-1]) + 1
             for start, stop in pairwise([0, *breaks.tolist(), count]):
                 if sound[start]:
-                    self._credit_run(account, author, results, start, stop)
+                    self._credit_run(health, author, results, start, stop)
                 else:
                     self._reject(
                         "malformed", f"A result of {author.model!r} has an impossible rank, group or shard."
                     )
 
-    def _credit_run(self, account: Account, author: Author, results: Results, start: int, stop: int) -> None:
+    def _credit_run(
+        self, health: ModelHealth, author: Author, results: ResultColumns, start: int, stop: int
+    ) -> None:
         name, about = author.model, f"{author.model}/{author.shard}"
-        track = self.board.track(name)
+        stored = self.board.stored(name)
         given = results.groups[start:stop]
         groups = np.where(given < 0, NO_GROUP, given).astype(np.uint8) if given.max() >= 0 else None
         try:
-            repeats = track.add(int(results.seq[start]), results.ranks[start:stop], groups)
+            repeats = stored.add(int(results.seq[start]), results.ranks[start:stop], groups)
         except Gap as gap:
             self._reject("gap", f"Results of {name!r} are missing: {gap}.", about, stop - start)
             return
-        early = int(results.seq[start:stop].searchsorted(track.tapes[author.shard - 1].first))
+        early = int(results.seq[start:stop].searchsorted(stored.ranks[author.shard - 1].first))
         self.rejected["unannounced"] += early
-        account.repeated += repeats - early
+        health.repeated += repeats - early
         if start + repeats < stop:
-            account.observe(author, results, slice(start + repeats, stop))
+            health.observe(author, results, slice(start + repeats, stop))
             self.notes.pop(f"gap {about}", None)
 
     def _note_progress(self, status: Status) -> None:
         shards = self.models[status.model].shards
-        known, due = shards[status.shard], self.board.track(status.model).next(status.shard - 1)
+        known, due = shards[status.shard], self.board.stored(status.model).next(status.shard - 1)
         if status.seq > due:
             note = f"The results of {status.model!r} from event {due:,} to {status.seq - 1:,} are missing."
             self._reject("gap", note, f"{status.model}/{status.shard}")

@@ -5,13 +5,16 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hitstream import checkpoints
-from hitstream.consumer.exporter.ledger import MAX_MODELS, Ledger
+from hitstream import Event, checkpoints, read_log
 from hitstream.consumer.exporter.liveness import Liveness
+from hitstream.consumer.exporter.state import MAX_MODELS, RunState
+from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.errors import HitstreamError
+from hitstream.evaluation.results import Results, ResultsSummary
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import NO_GROUP
+from hitstream.scoreboard.summary import ModelSummary
 from tests.consumer.exporter.support import STREAM, groups_of, publish, writer
 from tests.scoreboard.plain import random_ranks
 from tests.support import ROOT
@@ -20,16 +23,22 @@ A, B = random_ranks(600, seed=1), random_ranks(600, seed=2)
 STORED = ROOT / "tests" / "stored"
 
 
-def ledger_of(*batches):
-    ledger = Ledger(STREAM, Scoreboard())
+def state_of(*batches):
+    run_state = RunState(STREAM, Scoreboard())
     for batch in batches:
-        ledger.take(batch)
-    return ledger
+        run_state.take(batch)
+    return run_state
 
 
-def assert_ranks(ledger, name, ranks, first=0):
-    assert ledger.board.ranks(name)[0] == first
-    np.testing.assert_array_equal(ledger.board.ranks(name)[1], ranks)
+def live_summary(run_state):
+    liveness = Liveness()
+    liveness.note_models(run_state, 0)
+    return liveness.summary(run_state)
+
+
+def assert_ranks(run_state, name, ranks, first=0):
+    assert run_state.board.ranks(name)[0] == first
+    np.testing.assert_array_equal(run_state.board.ranks(name)[1], ranks)
 
 
 def test_a_result_is_plain_json_whatever_the_name():
@@ -56,13 +65,13 @@ def test_a_shard_reports_the_time_of_blocks_in_which_it_had_no_event():
 @pytest.mark.parametrize("size", [1, 7, 401, 900])
 def test_results_that_come_again_after_a_crash_are_counted_once(size):
     records = publish(writer("a"), A, 0, 400) + publish(writer("a"), A, 150, end=True)
-    ledger = ledger_of(*(records[start : start + size] for start in range(0, len(records), size)))
-    assert_ranks(ledger, "a", A)
-    model = ledger.summary()["models"]["a"]
+    run_state = state_of(*(records[start : start + size] for start in range(0, len(records), size)))
+    assert_ranks(run_state, "a", A)
+    model = live_summary(run_state)["models"]["a"]
     assert (model["repeated"], model["users"], model["items"]) == (250, 7, 9)
     assert (model["rank_seconds"], model["learn_seconds"]) == approx((600 * 3e-6, 600 * 2e-6))
-    assert ledger.models["a"].ended
-    assert not ledger.problems()
+    assert run_state.models["a"].ended
+    assert not run_state.problems()
 
 
 @pytest.mark.parametrize("events", [600, 12, 10])
@@ -70,14 +79,14 @@ def test_shards_make_one_model_and_a_missing_one_is_shown(events):
     first, second, third = (
         publish(writer("a", n, shards=3, start=10), A, 10, events, end=True) for n in range(3)
     )
-    ledger = ledger_of(third, first)
-    assert ledger.problems() == ["Shard 2/3 of a is missing."]
-    assert not ledger.models["a"].ended
-    assert ledger.summary()["models"]["a"]["events"] == 0
-    ledger.take(second)
-    assert_ranks(ledger, "a", A[10:events], first=10)
-    assert (ledger.models["a"].ended, ledger.problems()) == (True, [])
-    assert ledger.models["a"].counts == {"filtered": 4, "unlisted": 3}
+    run_state = state_of(third, first)
+    assert run_state.problems() == ["Shard 2/3 of a is missing."]
+    assert not run_state.models["a"].ended
+    assert run_state.summary()["models"]["a"]["events"] == 0
+    run_state.take(second)
+    assert_ranks(run_state, "a", A[10:events], first=10)
+    assert (run_state.models["a"].ended, run_state.problems()) == (True, [])
+    assert run_state.models["a"].counts == {"filtered": 4, "unlisted": 3}
 
 
 @pytest.mark.parametrize(
@@ -92,10 +101,10 @@ def test_shards_make_one_model_and_a_missing_one_is_shown(events):
 )
 def test_a_second_consumer_under_the_same_name_is_refused_if_it_differs(terms, said):
     other = publish(writer("a", **terms), B, 300, end=True)
-    ledger = ledger_of(publish(writer("a"), A, 0, 300) + other)
-    assert_ranks(ledger, "a", A[:300])
-    assert (ledger.rejected["conflict"], ledger.models["a"].ended) == (len(other), False)
-    assert f"differs from the first, in which {said}." in ledger.problems()[-1]
+    run_state = state_of(publish(writer("a"), A, 0, 300) + other)
+    assert_ranks(run_state, "a", A[:300])
+    assert (run_state.rejected["conflict"], run_state.models["a"].ended) == (len(other), False)
+    assert f"differs from the first, in which {said}." in run_state.problems()[-1]
 
 
 @pytest.mark.parametrize("size", [1, 50, 5000])
@@ -108,21 +117,22 @@ def test_a_model_whose_shards_are_upgraded_in_turn_keeps_its_results_and_is_mark
         *publish(old[1], A, 0, 400),
         *publish(new[1], A, 380, end=True),
     ]
-    ledger = ledger_of(*(records[start : start + size] for start in range(0, len(records), size)))
-    assert_ranks(ledger, "a", A)
-    model, result = ledger.summary()["models"]["a"], ledger.result("a")
-    assert (model["revision"], model["revisions"]) == (result.revision, result.revisions) == (1, [(200, 2)])
-    assert "event 200" in ledger.summary()["notes"][0]
-    assert ledger.models["a"].ended and not ledger.problems()
+    run_state = state_of(*(records[start : start + size] for start in range(0, len(records), size)))
+    assert_ranks(run_state, "a", A)
+    model, result = run_state.summary()["models"]["a"], run_state.result("a")
+    assert (model["revision"], model["revisions"]) == (1, [[200, 2]])
+    assert (result.revision, result.revisions) == (1, [(200, 2)])
+    assert "event 200" in run_state.summary()["notes"][0]
+    assert run_state.models["a"].ended and not run_state.problems()
 
 
 def test_an_own_model_stored_without_a_revision_takes_the_first_that_it_is_given():
     unknown, first, edited = (
         writer("a", type="own.py:A", revision=r) for r in (None, "source 1", "source 2")
     )
-    ledger = ledger_of(publish(unknown, A, 0, 100) + publish(first, A, 100, 300) + publish(edited, B, 300))
-    assert_ranks(ledger, "a", A[:300])
-    assert "code has changed" in ledger.problems()[-1]
+    run_state = state_of(publish(unknown, A, 0, 100) + publish(first, A, 100, 300) + publish(edited, B, 300))
+    assert_ranks(run_state, "a", A[:300])
+    assert "code has changed" in run_state.problems()[-1]
 
 
 def changed(record, **fields):
@@ -152,89 +162,112 @@ STATUS, NEXT = RECORDS[0], RECORDS[101]
     ],
 )
 def test_a_stray_record_is_counted_and_changes_no_figure(stray, reason):
-    ledger = ledger_of([*RECORDS[:101], stray, *RECORDS[101:]])
-    assert ledger.board.summary() == ledger_of(RECORDS).board.summary()
-    assert ledger.models["a"].ended
-    assert ledger.problems()[0] == f"Records were left out of the figures: {reason} 1."
+    run_state = state_of([*RECORDS[:101], stray, *RECORDS[101:]])
+    assert run_state.board.standings() == state_of(RECORDS).board.standings()
+    assert run_state.models["a"].ended
+    assert run_state.problems()[0] == f"Records were left out of the figures: {reason} 1."
 
 
 def test_lost_results_stop_their_model_until_they_are_published_again():
-    ledger = ledger_of(RECORDS[:101], RECORDS[201:])
-    assert_ranks(ledger, "a", A[:100])
-    assert "from event 100 to 599 are missing" in ledger.problems()[-1]
-    assert not ledger.models["a"].ended
-    ledger.take(RECORDS)
-    assert_ranks(ledger, "a", A)
-    assert len(ledger.problems()) == 1
+    run_state = state_of(RECORDS[:101], RECORDS[201:])
+    assert_ranks(run_state, "a", A[:100])
+    assert "from event 100 to 599 are missing" in run_state.problems()[-1]
+    assert not run_state.models["a"].ended
+    run_state.take(RECORDS)
+    assert_ranks(run_state, "a", A)
+    assert len(run_state.problems()) == 1
 
 
 def test_a_topic_whose_start_is_gone_is_read_from_the_first_status_and_says_so():
-    ledger = ledger_of(publish(writer("a"), A, 0, 300)[250:] + publish(writer("a"), A, 300))
-    assert_ranks(ledger, "a", A[300:], first=300)
-    assert (ledger.models["a"].repeated, ledger.rejected["unannounced"]) == (0, 51)
-    assert "deleted the results of a before event 300" in ledger.problems()[0]
+    run_state = state_of(publish(writer("a"), A, 0, 300)[250:] + publish(writer("a"), A, 300))
+    assert_ranks(run_state, "a", A[300:], first=300)
+    assert (run_state.models["a"].repeated, run_state.rejected["unannounced"]) == (0, 51)
+    assert "deleted the results of a before event 300" in run_state.problems()[0]
 
 
 def test_models_past_the_limit_are_refused():
-    ledger = ledger_of([writer(f"m{n}").status(0, 0, 0, {}) for n in range(MAX_MODELS + 1)])
-    assert (len(ledger.models), ledger.rejected["conflict"]) == (MAX_MODELS, 1)
+    run_state = state_of([writer(f"m{n}").status(0, 0, 0, {}) for n in range(MAX_MODELS + 1)])
+    assert (len(run_state.models), run_state.rejected["conflict"]) == (MAX_MODELS, 1)
 
 
 def test_a_model_is_stalled_only_once_events_have_waited_for_it():
     shards = [writer("a", n, shards=2) for n in range(2)]
-    ledger, liveness = ledger_of(*(publish(shard, A, 0, 100) for shard in shards)), Liveness()
+    run_state, liveness = state_of(*(publish(shard, A, 0, 100) for shard in shards)), Liveness()
 
     def look(now, events):
-        liveness.note_stream(ledger, events)
-        liveness.note_models(ledger, now)
-        figures = liveness.figures(ledger, "a")
+        liveness.note_stream(run_state, events)
+        liveness.note_models(run_state, now)
+        figures = liveness.figures(run_state, "a")
         return [figures[name] for name in ("state", "lag", "events_per_second", "missing_shards")]
 
     assert look(0, 100) == ["waiting", 0, None, []]
     assert look(3600, 100) == ["waiting", 0, 0, []]
-    ledger.take(publish(shards[0], A, 100))
+    run_state.take(publish(shards[0], A, 100))
     assert look(3601, 600)[:2] == ["running", 499]
     assert look(3640, 600) == ["stalled", 499, 0, [2]]
-    ledger.take(publish(shards[1], A, 100, 301))
+    run_state.take(publish(shards[1], A, 100, 301))
     assert look(3644, 600) == ["running", 299, 50, []]
 
 
 def test_records_and_state_of_format_1_still_open(tmp_path):
     records = (STORED / "results-1.jsonl").read_bytes().splitlines()
     shutil.copytree(STORED / "exporter-state-1", tmp_path / "run")
-    resumed = Ledger.open(tmp_path, "run")
+    resumed = RunState.open(tmp_path, "run")
     assert_ranks(resumed, "a", [255, 1, 0])
     resumed.take(records[resumed.offsets[0] :])
     assert (
-        resumed.summary() == ledger_of(records[: resumed.offsets[0]], records[resumed.offsets[0] :]).summary()
+        resumed.summary() == state_of(records[: resumed.offsets[0]], records[resumed.offsets[0] :]).summary()
     )
     assert_ranks(resumed, "a", [255, 1, 0, 7, 20])
     assert_ranks(resumed, "b", [255, 0, 2, 2, 0])
-    assert all(account.ended for account in resumed.models.values())
+    assert all(health.ended for health in resumed.models.values())
 
 
 def test_a_run_of_format_1_goes_on_under_a_later_revision_with_groups(tmp_path):
     shutil.copytree(STORED / "exporter-state-1", tmp_path / "run")
-    ledger = Ledger.restore(*checkpoints.load(tmp_path / "run"), tmp_path / "run")
-    ledger.take(publish(writer("a", revision=2, protocol=Protocol(ties="in-order")), A, 3, 6))
-    checkpoints.save(tmp_path / "run" / checkpoints.LATEST, *ledger.snapshot())
-    ledger = Ledger.open(tmp_path, "run")
-    result = ledger.result("a")
+    run_state = RunState.restore(*checkpoints.load(tmp_path / "run"), tmp_path / "run")
+    run_state.take(publish(writer("a", revision=2, protocol=Protocol(ties="in-order")), A, 3, 6))
+    checkpoints.save(tmp_path / "run" / checkpoints.LATEST, *run_state.snapshot())
+    run_state = RunState.open(tmp_path, "run")
+    result = run_state.result("a")
     assert (result.revision, result.revisions) == (1, [(3, 2)])
     assert result.groups.tolist() == [NO_GROUP] * 3 + [3, 4, 5]
-    ledger.board.join("c", protocol=Protocol(ties="in-order"))
-    assert [pair["differs"] for pair in ledger.board.summary()["pairs"]] == [[]] * 3
-    ledger.take(publish(writer("a"), A, 6))
-    assert "ties is 'in-order', not 'together'" in ledger.problems()[-1]
+    run_state.board.join("c", protocol=Protocol(ties="in-order"))
+    assert [pair["differs"] for pair in run_state.board.standings()["pairs"]] == [[]] * 3
+    run_state.take(publish(writer("a"), A, 6))
+    assert "ties is 'in-order', not 'together'" in run_state.problems()[-1]
 
 
 def test_what_an_exporter_of_format_1_refused_as_a_conflict_is_read_again():
     meta, arrays = checkpoints.load(STORED / "exporter-state-1")
-    assert Ledger.restore(meta, arrays, STORED / "exporter-state-1").offsets
+    assert RunState.restore(meta, arrays, STORED / "exporter-state-1").offsets
     meta["rejected"]["conflict"] = 1
-    assert not Ledger.restore(meta, arrays, STORED / "exporter-state-1").offsets
+    assert not RunState.restore(meta, arrays, STORED / "exporter-state-1").offsets
 
 
 def test_the_state_of_something_else_is_refused(tmp_path):
     with pytest.raises(HitstreamError, match="not the state of an exporter"):
-        Ledger.restore({"model": {}}, {}, tmp_path)
+        RunState.restore({"model": {}}, {}, tmp_path)
+
+
+def test_the_incumbent_is_whoever_says_so_and_a_status_of_format_1_goes_by_its_kind():
+    def status(name, kind, **said):
+        fields = json.loads(writer(name, type=kind).status(0, 0, 0, {}))
+        del fields["incumbent"]
+        return json.dumps(fields | said).encode()
+
+    run_state = state_of([status("own", "x.py:X", incumbent=True), status("old", "logged"), status("a", "a")])
+    assert [model["incumbent"] for model in run_state.summary()["models"].values()] == [True, True, False]
+    assert all(pair["logged"] for pair in run_state.summary()["pairs"])
+
+
+def test_the_live_summary_and_that_of_results_have_the_same_shape_and_figures():
+    run_state = state_of(publish(writer("a"), A), publish(writer("logged"), B))
+    live = live_summary(run_state)
+    log = read_log([Event(f"u{n}", "tea", time=n) for n in range(600)])
+    offline = Results.of_log(log, Protocol(), {n: run_state.result(n) for n in run_state.models}).summary()
+    assert (live.keys(), offline.keys()) == (LiveSummary.__required_keys__, ResultsSummary.__required_keys__)
+    for name, model in offline["models"].items():
+        assert model.keys() == ModelSummary.__required_keys__
+        assert model.items() <= live["models"][name].items()
+    assert [live[key] for key in ("first", "events", "window")] == [0, offline["events"], offline["window"]]

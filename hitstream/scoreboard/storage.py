@@ -25,7 +25,7 @@ class Gap(HitstreamError):
 
 
 @dataclass
-class Tape:
+class Column:
     """One shard's ranks or groups from event `first` on. With a `path`, all but the newest are in that file."""
 
     first: int
@@ -75,86 +75,88 @@ class Tape:
 
 
 @dataclass
-class Track:
-    """A model's ranks: a tape for each shard. Shard i has the events whose number % shards is i."""
+class StoredRanks:
+    """A model's ranks: a column for each shard. Shard i has the events whose number % shards is i."""
 
     shards: int
     stem: Path | None
-    tapes: dict[int, Tape] = field(default_factory=dict)
-    group_tapes: dict[int, Tape] = field(default_factory=dict)
+    ranks: dict[int, Column] = field(default_factory=dict)
+    groups: dict[int, Column] = field(default_factory=dict)
     """Each begins with its shard's first batch that had groups, and ends where the ranks do."""
 
     def next(self, shard: int) -> int:
         """The event whose rank is due from this shard."""
-        tape = self.tapes[shard]
-        return tape.first + len(tape) * self.shards
+        column = self.ranks[shard]
+        return column.first + len(column) * self.shards
 
     def add(self, first: int, ranks: Ranks, groups: Groups | None = None) -> int:
         """Take the ranks of the events `first`, `first + shards`… and say how many were not new."""
         if groups is not None and len(groups) != len(ranks):
             raise ValueError(f"{len(ranks)} ranks came with {len(groups)} groups")
         shard = first % self.shards
-        if shard not in self.tapes:
-            self.tapes[shard] = Tape(first, self._path(shard, "ranks"))
+        if shard not in self.ranks:
+            self.ranks[shard] = Column(first, self._path(shard, "ranks"))
         due = self.next(shard)
         if first > due:
             raise Gap(f"the result of event {due:,} was due, not that of event {first:,}")
         repeats = min((due - first) // self.shards, len(ranks))
-        self.tapes[shard].append(ranks[repeats:])
-        if groups is not None and shard not in self.group_tapes:
-            self.group_tapes[shard] = Tape(due, self._path(shard, "groups"))
-        if shard in self.group_tapes:
+        self.ranks[shard].append(ranks[repeats:])
+        if groups is not None and shard not in self.groups:
+            self.groups[shard] = Column(due, self._path(shard, "groups"))
+        if shard in self.groups:
             known = np.full(len(ranks), NO_GROUP, np.uint8) if groups is None else groups
-            self.group_tapes[shard].append(known[repeats:])
+            self.groups[shard].append(known[repeats:])
         return repeats
 
     def span(self) -> range:
         """The events for which every shard has delivered."""
-        if len(self.tapes) < self.shards:
+        if len(self.ranks) < self.shards:
             return range(0)
-        first = max(tape.first for tape in self.tapes.values()) - self.shards + 1
-        return range(first, max(first, min(map(self.next, self.tapes))))
+        first = max(column.first for column in self.ranks.values()) - self.shards + 1
+        return range(first, max(first, min(map(self.next, self.ranks))))
 
     def read(self, events: range) -> Ranks:
         """`events` must lie within the span."""
-        return self._read(self.tapes, events)
+        return self._read(self.ranks, events)
 
     def read_groups(self, events: range) -> Groups:
-        return self._read(self.group_tapes, events)
+        return self._read(self.groups, events)
 
     def store(self) -> dict[str, list[list[int]]]:
         """Sync the files, and give what `restore` needs to find them whole."""
-        for tape in (*self.tapes.values(), *self.group_tapes.values()):
-            tape.store()
+        for column in (*self.ranks.values(), *self.groups.values()):
+            column.store()
         return {
-            key: [[tape.first, tape.stored, tape.checksum] for tape in tapes.values()]
-            for key, tapes in (("tapes", self.tapes), ("group_tapes", self.group_tapes))
+            key: [[column.first, column.stored, column.checksum] for column in columns.values()]
+            for key, columns in (("tapes", self.ranks), ("group_tapes", self.groups))
         }
 
     def restore(self, stored: Mapping[str, Any]) -> None:
-        for key, suffix, tapes in (
-            ("tapes", "ranks", self.tapes),
-            ("group_tapes", "groups", self.group_tapes),
+        for key, suffix, columns in (
+            ("tapes", "ranks", self.ranks),
+            ("group_tapes", "groups", self.groups),
         ):
             for first, length, checksum in stored.get(key, ()):  # 0.1.0 stored no groups
                 shard = first % self.shards
-                tapes[shard] = Tape(first, self._path(shard, suffix), length, checksum)
-                tapes[shard].verify()
+                columns[shard] = Column(first, self._path(shard, suffix), stored=length, checksum=checksum)
+                columns[shard].verify()
 
     def detach(self) -> None:
         self.stem = None
-        for tapes in (self.tapes, self.group_tapes):
-            for shard, tape in tapes.items():
-                tapes[shard] = Tape(tape.first, None, newest=bytearray(tape.read(0, len(tape)).data))
+        for columns in (self.ranks, self.groups):
+            for shard, column in columns.items():
+                columns[shard] = Column(
+                    column.first, None, newest=bytearray(column.read(0, len(column)).data)
+                )
 
     def _path(self, shard: int, suffix: str) -> Path | None:
         return self.stem and self.stem.with_name(f"{self.stem.name}-{shard}.{suffix}")
 
-    def _read(self, tapes: Mapping[int, Tape], events: range) -> Ranks:
-        """Only tapes of groups can be absent, or begin among the events."""
+    def _read(self, columns: Mapping[int, Column], events: range) -> Ranks:
+        """Only columns of groups can be absent, or begin among the events."""
         values = np.full(len(events), NO_GROUP, np.uint8)
         for offset, seq in enumerate(events[: self.shards]):
-            if (tape := tapes.get(seq % self.shards)) is not None:
-                own, start = values[offset :: self.shards], (seq - tape.first) // self.shards
-                own[max(-start, 0) :] = tape.read(max(start, 0), max(start + len(own), 0))
+            if (column := columns.get(seq % self.shards)) is not None:
+                own, start = values[offset :: self.shards], (seq - column.first) // self.shards
+                own[max(-start, 0) :] = column.read(max(start, 0), max(start + len(own), 0))
         return values

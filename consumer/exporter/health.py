@@ -7,7 +7,8 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from hitstream.identity import Revision
-from hitstream.transport.results import Author, Results, Status
+from hitstream.scoreboard.summary import ModelFacts
+from hitstream.transport.results import Author, ResultColumns, Status
 
 BOUNDS: Final = np.array([float(f"{step}e{power}") for power in range(-7, 4) for step in (1, 2.5, 5)])
 """Upper bounds in seconds, from a tenth of a microsecond of learning to an hour's backlog."""
@@ -24,7 +25,7 @@ class Histogram(Struct):
         self.total += float(seconds.sum())
 
 
-class Account(Struct):
+class ModelHealth(Struct):
     status: Status
     """The first of the latest revision. It settles what the name stands for."""
     setups: dict[str, Revision] = {}
@@ -58,7 +59,7 @@ class Account(Struct):
                 self.status = status
         return None
 
-    def observe(self, author: Author, results: Results, new: slice) -> None:
+    def observe(self, author: Author, results: ResultColumns, new: slice) -> None:
         first = int(results.seq[new.start])
         self.firsts[author.setup] = min(first, self.firsts.get(author.setup, first))
         self.ranking.observe(results.rank_seconds[new])
@@ -67,14 +68,23 @@ class Account(Struct):
         self.last_latency = float(results.latency[new].mean())
         self.last_results[author.shard] = results.at
 
-    @property
-    def revisions(self) -> tuple[Revision, list[tuple[int, int | str]]]:
-        """The revision of the first result, and each other one after the event of its first result."""
+    def facts(self) -> ModelFacts:
         since: dict[Revision, int] = {}
         for setup in sorted(self.firsts, key=self.firsts.__getitem__):
             since.setdefault(self.setups[setup], self.firsts[setup])
         first, *later = since or [self.status.revision]
-        return first, [(since[revision], revision) for revision in later if revision is not None]
+        return ModelFacts(
+            kind=self.status.type,
+            settings=self.status.settings,
+            spec=self.status.spec,
+            incumbent=bool(self.status.incumbent),
+            protocol=self.status.protocol,
+            revision=first,
+            revisions=[(since[revision], revision) for revision in later if revision is not None],
+            rank_seconds=self.ranking.total,
+            learn_seconds=self.learning.total,
+            counts=self.counts,
+        )
 
     @property
     def furthest(self) -> Status:
@@ -86,14 +96,6 @@ class Account(Struct):
         """A shard finds a served list lacking only among the events that it ranks."""
         unlisted = sum(status.counts.get("unlisted", 0) for status in self.shards.values())
         return self.furthest.counts | {"unlisted": unlisted}
-
-    @property
-    def rank_seconds(self) -> float:
-        return self.ranking.total
-
-    @property
-    def learn_seconds(self) -> float:
-        return self.learning.total
 
     @property
     def ended(self) -> bool:

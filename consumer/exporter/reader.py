@@ -1,4 +1,4 @@
-"""Following one run: its results topic into a ledger, and the ledger into checkpoints."""
+"""Following one run: its results topic into a state, and the state into checkpoints."""
 
 import logging
 import threading
@@ -6,14 +6,15 @@ import time
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 from confluent_kafka import Message
 
 from hitstream.checkpoints import CheckpointFolder, NotSaved
 from hitstream.consumer.exporter.collect import check_stream, find_stream
-from hitstream.consumer.exporter.ledger import Ledger
 from hitstream.consumer.exporter.liveness import STALL_SECONDS, Liveness
+from hitstream.consumer.exporter.state import RunState
+from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.consumer.folders import default_folder
 from hitstream.errors import HitstreamError
 from hitstream.scoreboard.board import Scoreboard, checked_window
@@ -31,12 +32,12 @@ GATHER_SECONDS: Final = 0.02
 LOOK_SECONDS: Final = 3
 
 
-class Follower:
-    """`follow` and `watch` each take a thread. Others may read the ledger while they hold `lock`."""
+class ResultsReader:
+    """`follow` and `watch` each take a thread. Others may read the state while they hold `lock`."""
 
     def __init__(self, run: Run, state: Path | None, window: int, checkpoint_seconds: float) -> None:
         self.run, self.lock = run, threading.RLock()
-        self.ledger: Ledger | None = None
+        self.run_state: RunState | None = None
         self.failure: str | None = None
         self._state, self._checkpoint_seconds = state, checkpoint_seconds
         self._window = checked_window(window)
@@ -56,23 +57,25 @@ class Follower:
         path = (self._state or default_folder(stream, "export")) / self.run.name
         with CheckpointFolder(path, log.warning) as folder:
             if saved := folder.latest():
-                ledger = Ledger.restore(*saved, path, self._window)
-                check_stream(ledger, stream, path)
+                run_state = RunState.restore(*saved, path, self._window)
+                check_stream(run_state, stream, path)
             else:
-                ledger = Ledger(stream, Scoreboard(window=self._window, folder=path))
-            receiver = Receiver(self.run.cluster, self.run.results, self.run.group("export"), ledger.offsets)
+                run_state = RunState(stream, Scoreboard(window=self._window, folder=path))
+            receiver = Receiver(
+                self.run.cluster, self.run.results, self.run.group("export"), run_state.offsets
+            )
             with closing(receiver):
                 with self.lock:
-                    self._liveness.note_models(ledger, time.monotonic())
-                    self.ledger = ledger
-                self._read(receiver, ledger, folder)
+                    self._liveness.note_models(run_state, time.monotonic())
+                    self.run_state = run_state
+                self._read(receiver, run_state, folder)
 
     def watch(self) -> None:
         """Look at the end of the events topic, apart from the reading: a look can take a while."""
         while not self.failure:
-            if ledger := self.ledger:
-                self._look(ledger)
-            if self.run.cluster.stop.wait(LOOK_SECONDS if ledger else 0.2):
+            if run_state := self.run_state:
+                self._look(run_state)
+            if self.run.cluster.stop.wait(LOOK_SECONDS if run_state else 0.2):
                 return
 
     def trouble(self) -> str | None:
@@ -83,73 +86,65 @@ class Follower:
 
     def has_ended(self, models: Collection[str]) -> bool:
         with self.lock:
-            accounts = self.ledger.models if self.ledger else {}
-            return not self._unsaved and all(name in accounts and accounts[name].ended for name in models)
+            models = self.run_state.models if self.run_state else {}
+            return not self._unsaved and all(name in models and models[name].ended for name in models)
 
-    def summary(self) -> dict[str, Any] | None:
+    def summary(self) -> LiveSummary | None:
         """None until the run's stream is known."""
         with self.lock:
-            if self.ledger is None:
+            if self.run_state is None:
                 return None
-            summary = self.ledger.summary()
-            summary["events"] = self._liveness.events
-            for name, model in summary["models"].items():
-                model |= self._liveness.figures(self.ledger, name)
-                if model["state"] == "ended" and self._unsaved:
-                    model["state"] = "waiting"
-                if model["state"] == "stalled":
-                    shards = "".join(f" It waits for shard {n}." for n in model["missing_shards"])
-                    summary["problems"].append(f"{name} has stalled, {model['lag']:,} events behind.{shards}")
+            summary = self._liveness.summary(self.run_state, saved=not self._unsaved)
             summary["problems"] += filter(None, [self.trouble()])
             return summary
 
-    def _look(self, ledger: Ledger) -> None:
+    def _look(self, run_state: RunState) -> None:
         # Reading a topic creates it, and one that was deleted should stay so.
         tail = read_tail(self.run) if partitions_of(self.run.cluster, self.run.events) else None
         self._looked_at = time.monotonic()
-        if tail and tail.stream != ledger.stream:
+        if tail and tail.stream != run_state.stream:
             raise Lost(
                 f"The topic {self.run.events} was deleted and created again: it held the stream "
-                f"{ledger.stream!r} and now holds {tail.stream!r}. Start the exporter again."
+                f"{run_state.stream!r} and now holds {tail.stream!r}. Start the exporter again."
             )
         if tail:
             with self.lock:
-                self._liveness.note_stream(ledger, tail.next_seq)
+                self._liveness.note_stream(run_state, tail.next_seq)
 
-    def _read(self, receiver: Receiver, ledger: Ledger, folder: CheckpointFolder) -> None:
+    def _read(self, receiver: Receiver, run_state: RunState, folder: CheckpointFolder) -> None:
         stop, told = self.run.cluster.stop, set[str]()
         while not (stop.is_set() or self.failure):
             try:
                 messages = receiver.receive(BATCH)
             except HitstreamError:
-                self._save(ledger, folder)  # Kafka may no longer have what was read
+                self._save(run_state, folder)  # Kafka may no longer have what was read
                 raise
             with self.lock:
-                ended = _ended(ledger)
-                ledger.take(map(Message.value, messages))
-                ledger.offsets = receiver.offsets
-                self._liveness.note_models(ledger, now := time.monotonic())
+                ended = _ended(run_state)
+                run_state.take(map(Message.value, messages))
+                run_state.offsets = receiver.offsets
+                self._liveness.note_models(run_state, now := time.monotonic())
                 # Under the lock, so that whoever sees a model as ended finds all its ranks in the folder.
-                if now >= self._save_at or _ended(ledger) > ended:
-                    self._save(ledger, folder)
-            for about in ledger.notes.keys() - told:
-                log.warning("%s: %s", self.run.name, ledger.notes[about])
-            told = set(ledger.notes)
+                if now >= self._save_at or _ended(run_state) > ended:
+                    self._save(run_state, folder)
+            for about in run_state.notes.keys() - told:
+                log.warning("%s: %s", self.run.name, run_state.notes[about])
+            told = set(run_state.notes)
             if len(messages) < BATCH // 10:
                 stop.wait(GATHER_SECONDS)
-        self._save(ledger, folder)
+        self._save(run_state, folder)
 
-    def _save(self, ledger: Ledger, folder: CheckpointFolder) -> None:
+    def _save(self, run_state: RunState, folder: CheckpointFolder) -> None:
         with self.lock:
             try:
-                if ledger.offsets != self._saved:
-                    folder.save(*ledger.snapshot())
-                self._saved, self._unsaved = ledger.offsets, None
+                if run_state.offsets != self._saved:
+                    folder.save(*run_state.snapshot())
+                self._saved, self._unsaved = run_state.offsets, None
             except (NotSaved, OSError) as error:
                 self._unsaved = f"The exporter's last checkpoint failed. {error}"
                 log.warning("%s", self._unsaved)
         self._save_at = time.monotonic() + self._checkpoint_seconds
 
 
-def _ended(ledger: Ledger) -> int:
-    return sum(account.ended for account in ledger.models.values())
+def _ended(run_state: RunState) -> int:
+    return sum(health.ended for health in run_state.models.values())

@@ -1,21 +1,20 @@
 """What a supervised exporter tells its parent."""
 
 import threading
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Final
 
 from hitstream.consumer.exporter.reader import ResultsReader
+from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.evaluation.results import ModelResult
 from hitstream.runs.channel import tell_parent
 
 FIGURES_SECONDS: Final = 0.25
-Summary = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Figures:
-    summary: Summary
+    summary: LiveSummary
     ended: dict[str, ModelResult]
     """Of the models that have ended since the last figures."""
     problems: list[str]

@@ -21,7 +21,7 @@ from hitstream.producers.replay import Pace, check_replay, replay
 from hitstream.protocol import Protocol
 from hitstream.runs.channel import stop_on_signals
 from hitstream.runs.children import Child, as_arguments
-from hitstream.runs.figures import Figures, LiveSummary
+from hitstream.runs.figures import Figures
 from hitstream.scoreboard.wording import conclusion
 from hitstream.transport.topics import Run
 

@@ -69,8 +69,8 @@ CACHE = _cache_folder()
 
 def compiled(function: F) -> F:
     """Compile on first use, keep the result on disk, and run without the GIL."""
-    if PLAIN:  # hashes and random numbers wrap around on purpose
-        return np.errstate(over="ignore")(function)
+    if PLAIN:  # compiled code does not warn of overflows either
+        return np.errstate(all="ignore")(function)
     # numba reads the folder as it decorates. Put it back, for the sake of other numba code in the process.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
     try:

@@ -86,8 +86,8 @@ class ResultsReader:
 
     def has_ended(self, models: Collection[str]) -> bool:
         with self.lock:
-            models = self.run_state.models if self.run_state else {}
-            return not self._unsaved and all(name in models and models[name].ended for name in models)
+            known = self.run_state.models if self.run_state else {}
+            return not self._unsaved and all(name in known and known[name].ended for name in models)
 
     def summary(self) -> LiveSummary | None:
         """None until the run's stream is known."""

@@ -13,6 +13,10 @@ class HitstreamError(Exception):
     """Says what happened, where, and what to do."""
 
 
+class Unreachable(HitstreamError):
+    """A server did not answer. Nothing need be wrong with the command, so it is worth another try."""
+
+
 class ModelError(HitstreamError):
     """A model failed on an event, or broke its contract."""
 

@@ -21,7 +21,7 @@ from hitstream.scoreboard.groups import user_groups
 from hitstream.transport.reader import Arrival, EventReader
 from hitstream.transport.results import ResultWriter, Setup
 from hitstream.transport.sender import Sender
-from hitstream.transport.topics import Run
+from hitstream.transport.topics import Run, refuse_compacted
 
 STATUS_SECONDS: Final = 1
 BATCH_SECONDS: Final = 0.2
@@ -66,6 +66,7 @@ def consume(
         reader = EventReader(run, f"consume.{name}", engine.details, may_hang=spec.interpreted)
         stack.callback(reader.close)
         sender = stack.enter_context(closing(Sender(run.cluster, run.results)))
+        refuse_compacted(run.cluster, run.results)
         engine.warm_up()
         ready()
 

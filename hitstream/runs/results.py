@@ -66,9 +66,8 @@ def _batches(run: Run, stream: str, end_seq: int) -> Iterator[pl.DataFrame]:
     if not partitions_of(run.cluster, run.events):
         return
     with closing(short_reader(run, run.events)) as receiver:
-        _, end_offset = receiver.span()
-        while receiver.offsets[0] < end_offset:
-            records = [decode(message.value()) for message in receiver.receive() if message.partition() == 0]
+        for messages in receiver.read_to({0: receiver.span()[1]}):
+            records = [decode(message.value()) for message in messages if message.partition() == 0]
             rows = [_row(r) for r in records if isinstance(r, EventRecord) and r.stream == stream]
             if rows:
                 yield pl.DataFrame(rows, infer_schema_length=None)

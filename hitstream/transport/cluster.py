@@ -13,13 +13,15 @@ from typing import Any, Final, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from hitstream.errors import HitstreamError
-from hitstream.transport.brokers import BrokerKind, kind_of
+from hitstream.errors import HitstreamError, Unreachable
+from hitstream.transport.brokers import BrokerKind, kind_of, with_iam
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS: Final = 8
+"""For the first contact. Twice that while nothing has failed, since the link may only be slow."""
+MOST_PATIENCE: Final = 8
 REMIND_SECONDS: Final = 30
 STOP_SECONDS: Final = 3
 """How long a command that was asked to stop still waits for the cluster."""
@@ -27,7 +29,7 @@ STOP_SECONDS: Final = 3
 # The user's properties override these three, but not what a caller needs for a guarantee.
 COMMON: Final = {"client.id": "hitstream", "log_level": 0, "reconnect.backoff.max.ms": 2000}
 PRODUCING: Final = {"linger.ms": 1, "compression.type": "lz4", "retry.backoff.ms": 10}
-CONSUMING: Final = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "queued.min.messages": 50_000}
+CONSUMING: Final = {"fetch.wait.max.ms": 250, "fetch.queue.backoff.ms": 10, "queued.min.messages": 50_000}
 
 SECRET = re.compile(r"password|secret|passphrase|\.pem$|jaas|oauthbearer\.config")
 REFUSED: Final = {KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED, KafkaError._SSL}
@@ -46,6 +48,11 @@ PASSING: Final = {
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.REQUEST_TIMED_OUT,
+}
+ADVICE: Final = {
+    "AUTHORIZATION": "Ask for the permissions that docs/own-kafka.md lists.",
+    "INVALID_RECORD": "Events have no key, so a compacted topic refuses them: set its cleanup.policy to delete.",
+    "TOO_LARGE": "The topic's max.message.bytes is too small for it: raise that to 1048588, Kafka's default.",
 }
 
 
@@ -74,13 +81,19 @@ class Cluster:
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     stop: threading.Event = field(default_factory=threading.Event, repr=False)
     """Set it to end every wait."""
+    patience: float = field(default=1, init=False)
+    """Seconds to wait for one answer. Few, so that a stop is heeded, and more on a link that has proved slow."""
+    known_topic: str = field(default="hitstream", init=False)
+    """What to ask about to see whether the cluster answers. A question without a name fetches every topic."""
+    is_down: bool = field(default=False, init=False)
     _id: str | None = field(default=None, init=False)
     _trouble: KafkaError | None = field(default=None, init=False)
-    _down: bool = field(default=False, init=False)
     _said: float | None = field(default=None, init=False)
 
-    def producer(self, needed: Mapping[str, Any] = {}) -> Producer:
-        return self._client(Producer, PRODUCING, {"enable.idempotence": True, "acks": "all", **needed})
+    def producer(self, needed: Mapping[str, Any] = {}, tuning: Mapping[str, Any] = {}) -> Producer:
+        return self._client(
+            Producer, {**PRODUCING, **tuning}, {"enable.idempotence": True, "acks": "all", **needed}
+        )
 
     def consumer(self, group: str, needed: Mapping[str, Any] = {}) -> Consumer:
         """One that commits nothing by itself, sees only committed records, and never skips lost ones."""
@@ -108,23 +121,24 @@ class Cluster:
 
     def connect(self) -> str:
         """The cluster's id. The first contact fails fast, with the cause; later outages are waited out."""
-        deadline = time.monotonic() + CONNECT_SECONDS
+        began = time.monotonic()
         while self._id is None:
             try:
-                self._id = str(self.admin.list_topics(timeout=1).cluster_id)
+                self._id = self.admin.cluster_id(0.5)  # a timeout ends our wait, not the client's attempt
                 break
             except KafkaException as error:
                 self.admin.poll(0)
                 cause = self._trouble or error.args[0]
-            if cause.code() in REFUSED or time.monotonic() > deadline or self.stop.is_set():
-                raise HitstreamError(
+            late = time.monotonic() - began > CONNECT_SECONDS * (1 if self._trouble else 2)
+            if cause.code() in REFUSED or late or self.stop.is_set():
+                raise (HitstreamError if cause.code() in REFUSED else Unreachable)(
                     f"Cannot connect to Kafka at {self.broker}: {self._redact(cause.str())}. "
                     "Check --broker, and the security settings in --kafka-config."
                 )
         return self._id
 
     def persist(self, doing: str, call: Callable[[], T]) -> T:
-        """Repeat a call with a short timeout for as long as its errors are those of an outage."""
+        """Repeat a call, whose timeout is `patience`, for as long as its errors are those of an outage."""
         wait = Wait(self, doing)
         while True:
             try:
@@ -132,25 +146,26 @@ class Cluster:
             except KafkaException as error:
                 if not (error.args[0].retriable() or error.args[0].code() in PASSING):
                     raise self.failure(doing, error.args[0]) from error
+                self._allow_for(error.args[0])
                 self.admin.poll(0.05)
                 wait.go_on()
             else:
                 return result
 
     def failure(self, doing: str, error: KafkaError) -> HitstreamError:
-        denied = "AUTHORIZATION" in error.name()
-        advice = " Ask for the permissions that docs/own-kafka.md lists." if denied else ""
+        advice = next((f" {said}" for part, said in ADVICE.items() if part in error.name()), "")
         return HitstreamError(
             f"Cannot {doing} on {self.broker}: {self._redact(error.str())} ({error.name()}).{advice}"
         )
 
     def watch(self) -> None:
         """Call it whenever a client has had nothing to show. It tells of an outage, and of its end."""
-        if not self._down:
+        if not self.is_down:
             return
         try:
-            self.admin.list_topics(timeout=0.5)
-        except KafkaException:
+            self.admin.list_topics(self.known_topic, timeout=self.patience)
+        except KafkaException as error:
+            self._allow_for(error.args[0])
             self.admin.poll(0)
             if not self.kind.comes_back and self._trouble and "refused" in self._trouble.str():
                 raise HitstreamError(f"The embedded broker at {self.broker} has stopped.") from None
@@ -161,18 +176,26 @@ class Cluster:
         else:
             if self._said is not None:
                 log.warning("Kafka at %s is back.", self.broker)
-            self._down, self._said = False, None
+            self.is_down, self._said = False, None
+
+    def _allow_for(self, error: KafkaError) -> None:
+        if error.code() == KafkaError._TIMED_OUT:
+            self.patience = min(2 * self.patience, MOST_PATIENCE)
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        settings = with_iam(self.properties, self.broker)
+        return {k: v for k, v in settings.items() if k not in ("group.id", "transactional.id")}
 
     def _hear(self, error: KafkaError) -> None:
-        self._down = True
+        self.is_down = True
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = error
 
     def _client(self, kind: Callable[..., T], tuning: Mapping[str, Any], needed: Mapping[str, Any]) -> T:
         own = {"bootstrap.servers": self.broker, "error_cb": self._hear}
-        chosen = {k: v for k, v in self.properties.items() if k not in ("group.id", "transactional.id")}
         try:
-            return kind({**COMMON, **tuning, **chosen, **needed, **own})
+            return kind({**COMMON, **tuning, **self._settings, **needed, **own})
         except KafkaException as error:
             reason = self._redact(error.args[0].str())
             raise HitstreamError(

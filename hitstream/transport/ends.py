@@ -45,15 +45,40 @@ def short_reader(run: Run, topic: str) -> Receiver:
     return Receiver(run.cluster, topic, run.group("glance"), follows=False, settings=little)
 
 
+class TailWatcher:
+    """`read_tail` again and again, on one connection. While the topic is idle, a look is one small request."""
+
+    def __init__(self, run: Run) -> None:
+        self._receiver = short_reader(run, run.events)
+        self._receiver.rest()
+        self._end: int | None = None
+        self._tail: Tail | None = None
+
+    def tail(self) -> Tail | None:
+        """The last one seen, if retention has emptied the topic since."""
+        self._receiver.check_topic()
+        if (end := self._receiver.span()[1]) != self._end:
+            self._tail, self._end = _look_with(self._receiver, _tail) or self._tail, end
+            self._receiver.rest()
+        return self._tail
+
+    def close(self) -> None:
+        self._receiver.close()
+
+
 def _look(run: Run, look: Callable[[Receiver, int, int], T]) -> T:
     with closing(short_reader(run, run.events)) as receiver:
-        while True:
-            span = receiver.span()
-            try:
-                return look(receiver, *span)
-            except Lost:
-                if receiver.span() == span:  # otherwise the oldest records were deleted as we looked
-                    raise
+        return _look_with(receiver, look)
+
+
+def _look_with(receiver: Receiver, look: Callable[[Receiver, int, int], T]) -> T:
+    while True:
+        span = receiver.span()
+        try:
+            return look(receiver, *span)
+        except Lost:
+            if receiver.span() == span:  # otherwise the oldest records were deleted as we looked
+                raise
 
 
 def _head(receiver: Receiver, oldest: int, end: int) -> EventRecord | Marker | None:
@@ -80,8 +105,8 @@ def _tail(receiver: Receiver, oldest: int, end: int) -> Tail | None:
 
 def _numbered(receiver: Receiver, start: int, end: int) -> Iterator[EventRecord | Marker]:
     receiver.seek({0: start})
-    while receiver.offsets[0] < end:
-        for message in receiver.receive(1000, timeout=0.02):
+    for messages in receiver.read_to({0: end}, 1000):
+        for message in messages:
             record = decode(message.value())
             if message.partition() == 0 and isinstance(record, EventRecord | Marker):
                 yield record

@@ -56,4 +56,6 @@ class SameTopic:
 
 
 def _describe(cluster: Cluster, topic: str) -> Future[Any]:
-    return cluster.admin.describe_topics(TopicCollection([topic]), request_timeout=5)[topic]
+    return cluster.admin.describe_topics(TopicCollection([topic]), request_timeout=5 * cluster.patience)[
+        topic
+    ]

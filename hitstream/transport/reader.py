@@ -167,9 +167,13 @@ class EventReader:
         """A stray record of another stream is harmless. A topic that begins with one is a new topic."""
         if other not in self._foreign:
             head = read_head(self._run)
-            if head is None or head.stream != self.stream:
+            if head and head.stream != self.stream:
+                trimmed = self._receiver.span()[0] > 0
+                how = (
+                    "was emptied by retention, and begun anew" if trimmed else "was deleted and created again"
+                )
                 raise Lost(
-                    f"The topic {self._run.events} was deleted and created again: it held the stream "
+                    f"The topic {self._run.events} {how}: it held the stream "
                     f"{self.stream!r} and now holds {other!r}. Start again, with an empty --state folder."
                 )
             self._foreign.add(other)

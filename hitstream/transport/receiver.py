@@ -1,17 +1,19 @@
 """Reading a topic from known offsets, without ever skipping what Kafka has deleted."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Final
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from hitstream.transport.cluster import PASSING, REFUSED, Cluster, close
+from hitstream.errors import HitstreamError
+from hitstream.transport.cluster import PASSING, REFUSED, Cluster, Wait, close
 from hitstream.transport.flow_control import Bookmark
 from hitstream.transport.identity import GONE, Lost, SameTopic
 from hitstream.transport.topics import ensure_topic
 
 COMMIT_SECONDS: Final = 1
+STUCK_SECONDS: Final = 30
 
 
 class Receiver:
@@ -58,11 +60,12 @@ class Receiver:
         """The oldest offset kept, and the end of what is committed."""
 
         def ask() -> tuple[int, int]:
+            patience = self._cluster.patience
             try:
-                return self.consumer.get_watermark_offsets(TopicPartition(self._topic, partition), 1)
+                return self.consumer.get_watermark_offsets(TopicPartition(self._topic, partition), patience)
             except KafkaException:
                 # Left alone, the client would go on asking a leader that has died.
-                self.consumer.list_topics(self._topic, 1)
+                self.consumer.list_topics(self._topic, patience)
                 raise
 
         return self._cluster.persist(self._doing, ask)
@@ -84,9 +87,37 @@ class Receiver:
             messages = [message for message in messages if not message.error()]
         if self._denied:
             raise self._cluster.failure(self._doing, self._denied[0])
-        self._same_topic.check()
+        self.check_topic()
         self._cluster.watch()
         return messages
+
+    def read_to(self, ends: Mapping[int, int], limit: int = 10_000) -> Iterator[list[Message]]:
+        """Until each of these partitions has come to its offset. Some brokers name an end that no reader reaches."""
+        reached, wait, deadline = None, None, 0.0
+        while short := {p: offset for p, offset in self.offsets.items() if offset < ends.get(p, 0)}:
+            if wait is None or short != reached:
+                reached, wait = short, Wait(self._cluster, self._doing)
+                deadline = time.monotonic() + STUCK_SECONDS
+            elif self._cluster.is_down:
+                deadline = time.monotonic() + STUCK_SECONDS
+            elif time.monotonic() > deadline:
+                partition, offset = min(short.items())
+                raise HitstreamError(
+                    f"Cannot read {self._topic} to its end: partition {partition} should reach offset "
+                    f"{ends[partition]:,}, but has given nothing after {offset:,} for {STUCK_SECONDS} seconds. "
+                    "Check the broker's health, and its support for transactions (docs/hosted.md)."
+                )
+            wait.go_on()
+            yield self.receive(limit, timeout=0.02)
+
+    def check_topic(self) -> None:
+        """Raise if it has been deleted, or created again."""
+        self._same_topic.check()
+
+    def rest(self) -> None:
+        """Fetch nothing until the next `seek`."""
+        self._assigned = self.offsets
+        self.consumer.unassign()
 
     def close(self) -> None:
         if self._follows:

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from hitstream.transport.cluster import Cluster, Wait
 from hitstream.transport.flow_control import Gate
 from hitstream.transport.identity import GONE, SameTopic
-from hitstream.transport.topics import ensure_topic
+from hitstream.transport.topics import ensure_topic, topic_settings
 
 
 class Sender:
@@ -26,8 +26,10 @@ class Sender:
             if error:
                 errors.append(error)
 
+        largest = int(topic_settings(cluster, topic).get("max.message.bytes", 2**31))
         self.producer = cluster.producer(
-            {"message.timeout.ms": 0, "on_delivery": note, "delivery.report.only.error": True, **settings}
+            {"message.timeout.ms": 0, "on_delivery": note, "delivery.report.only.error": True, **settings},
+            {"batch.size": min(1_000_000, largest * 3 // 4)},  # compression can make a batch larger
         )
         self._gate = Gate(cluster, topic) if cluster.kind.drops_unread else None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Final, Self
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
 
 from hitstream.errors import HitstreamError
 from hitstream.transport.cluster import Cluster
@@ -64,8 +64,10 @@ def _check(what: str, name: str, longest: int) -> None:
 def partitions_of(cluster: Cluster, topic: str) -> list[int]:
     """Empty if there is no such topic. The embedded broker makes any topic that is asked about."""
 
+    cluster.known_topic = topic
+
     def ask() -> list[int]:
-        found = cluster.asking_admin.list_topics(topic, timeout=1).topics[topic]
+        found = cluster.asking_admin.list_topics(topic, timeout=cluster.patience).topics[topic]
         if found.error and found.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             raise KafkaException(found.error)
         return sorted(found.partitions)
@@ -80,7 +82,7 @@ def ensure_topic(cluster: Cluster, topic: str, policy: str = "delete") -> list[i
         # A cluster that compacts by default would keep one result of each model.
         wanted = NewTopic(topic, 1, CLUSTER_DEFAULT, config={"cleanup.policy": policy})
         try:
-            cluster.admin.create_topics([wanted], request_timeout=5)[topic].result()
+            cluster.admin.create_topics([wanted], request_timeout=5 * cluster.patience)[topic].result()
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise
@@ -89,3 +91,23 @@ def ensure_topic(cluster: Cluster, topic: str, policy: str = "delete") -> list[i
         cluster.persist(f"create the missing topic {topic}", create)
         time.sleep(0.05)
     return partitions
+
+
+def topic_settings(cluster: Cluster, topic: str) -> dict[str, str]:
+    """Empty where the cluster does not tell: that takes a permission which hitstream does not insist on."""
+    if not cluster.kind.manages_topics:
+        return {}
+    asked = ConfigResource(ResourceType.TOPIC, topic)
+    try:
+        found = cluster.admin.describe_configs([asked], request_timeout=3 * cluster.patience)[asked].result()
+    except KafkaException:
+        return {}
+    return {name: entry.value for name, entry in found.items() if entry.value is not None}
+
+
+def refuse_compacted(cluster: Cluster, topic: str) -> None:
+    if "compact" in topic_settings(cluster, topic).get("cleanup.policy", ""):
+        raise HitstreamError(
+            f"The topic {topic} is compacted, so Kafka would drop all but the last record of each key. "
+            "Set its cleanup.policy to delete."
+        )

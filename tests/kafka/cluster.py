@@ -53,13 +53,16 @@ class Cluster:
     `users` (name to password) adds a SASL/PLAIN listener, the same over TLS, and ACLs. Those users may do
     nothing until an ACL allows it; whoever connects to the plain `address` may do anything.
     `settings` are broker properties. `fast` gives the JVM its full compiler and more heap, for benchmarks.
+    `advertised` adds plain listeners, by name, whose clients are sent to another address.
     """
 
-    def __init__(self, brokers=1, *, users=None, settings=None, fast=False):
+    def __init__(self, brokers=1, *, users=None, settings=None, fast=False, advertised=None):
         self.nodes = range(1, brokers + 1)
         self._users, self._settings = users, settings or {}
         self._jvm = ["-Xmx1g"] if fast else LIGHT_JVM
         self._listeners = list(PROTOCOLS) if users else ["PLAIN", "CONTROLLER"]
+        self._advertised = advertised or {}
+        self._listeners += self._advertised
         self._processes = {}
         with ExitStack() as held:  # all at once, so that no two get the same port
             self._ports = {
@@ -140,7 +143,13 @@ class Cluster:
             "process.roles": "broker,controller",
             "log.dirs": (self.folder / str(node)).as_posix(),
             "listeners": ",".join(f"{name}://{self._endpoint(node, name)}" for name in self._listeners),
-            "listener.security.protocol.map": ",".join(map(":".join, PROTOCOLS.items())),
+            "listener.security.protocol.map": ",".join(
+                f"{name}:{PROTOCOLS.get(name, 'PLAINTEXT')}" for name in self._listeners
+            ),
+            "advertised.listeners": ",".join(
+                f"{name}://{self._advertised.get(name) or self._endpoint(node, name)}"
+                for name in self._listeners
+            ),
             "inter.broker.listener.name": "PLAIN",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": ",".join(

@@ -18,6 +18,7 @@ from hitstream.transport.reader import EventReader
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run
+from hitstream.transport.writer import EventWriter
 from tests.support import HITSTREAM
 
 ANY_PORT = "--listen=127.0.0.1:0"
@@ -110,6 +111,16 @@ def beside(work, run):
 
 def block(count, first=0):
     return Block.of([Event(f"u{n % 7}", f"i{n}", float(n)) for n in range(first, first + count)])
+
+
+def write(run, *parts, end=True):
+    with EventWriter(run) as writer:
+        for part in parts:
+            writer.write(part)
+        if end:
+            writer.mark("end")
+        writer.commit()
+        return writer.stream
 
 
 def put(run, *values, topic=None):

@@ -14,7 +14,7 @@ from hitstream.transport.reader import EventReader
 from hitstream.transport.records import encode_notice
 from hitstream.transport.topics import partitions_of
 from hitstream.transport.writer import EventWriter
-from tests.transport.support import block, drain, put, read_all, until
+from tests.transport.support import block, drain, put, read_all, until, write
 
 ODD = Event(
     'ü "q"\n',
@@ -26,16 +26,6 @@ ODD = Event(
     type="view",
     served=(),
 )
-
-
-def write(run, *parts, end=True):
-    with EventWriter(run) as writer:
-        for part in parts:
-            writer.write(part)
-        if end:
-            writer.mark("end")
-        writer.commit()
-        return writer.stream
 
 
 def event(stream, seq, **changes):

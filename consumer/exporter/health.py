@@ -1,4 +1,4 @@
-"""What the exporter knows of one model besides its ranks."""
+"""What the exporter knows of the relay, and of each model besides its ranks."""
 
 from typing import Final
 
@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from hitstream.identity import Revision
 from hitstream.scoreboard.summary import ModelFacts
-from hitstream.transport.results import Author, ResultColumns, Status
+from hitstream.transport.results import Author, RelayReport, ResultColumns, Setup, Status
 
 BOUNDS: Final = np.array([float(f"{step}e{power}") for power in range(-7, 4) for step in (1, 2.5, 5)])
 """Upper bounds in seconds, from a tenth of a microsecond of learning to an hour's backlog."""
+JUDGED_RECORDS: Final = 10
+"""The relay is judged on its latest reports that together have this many events and dead letters."""
+LEAST_UNREADABLE: Final = 5
 
 
 class Histogram(Struct):
@@ -40,6 +43,7 @@ class ModelHealth(Struct):
     latency: Histogram = field(default_factory=Histogram)
     last_latency: float | None = None
     repeated: int = 0
+    retired: bool = False
 
     def __post_init__(self) -> None:
         if not self.setups:
@@ -47,15 +51,18 @@ class ModelHealth(Struct):
         if self.last_results and not self.firsts:  # stored by 0.1.0
             self.firsts[self.status.setup] = self.status.start
 
+    def conflict(self, setup: Setup) -> str | None:
+        conflict = setup.conflict(self.status)
+        # If it fits the other way round, it is a shard that has not been upgraded yet.
+        return conflict if conflict and self.status.conflict(setup) else None
+
     def admit(self, status: Status) -> str | None:
         """Let this consumer's results count, or say why they cannot."""
         if status.setup not in self.setups:
-            conflict = status.conflict(self.status)
-            # The other way round, it is a shard that has not been upgraded yet.
-            if conflict and self.status.conflict(status):
+            if conflict := self.conflict(status):
                 return conflict
             self.setups[status.setup] = status.revision
-            if not conflict:
+            if not status.conflict(self.status):
                 self.status = status
         return None
 
@@ -78,6 +85,7 @@ class ModelHealth(Struct):
             settings=self.status.settings,
             spec=self.status.spec,
             incumbent=bool(self.status.incumbent),
+            retired=self.retired,
             protocol=self.status.protocol,
             revision=first,
             revisions=[(since[revision], revision) for revision in later if revision is not None],
@@ -104,3 +112,31 @@ class ModelHealth(Struct):
     @property
     def unseen_shards(self) -> list[int]:
         return [shard for shard in range(1, self.status.shards + 1) if shard not in self.shards]
+
+
+class Intake(Struct, kw_only=True):
+    events: int
+    dead_letters: int
+
+
+class RelayHealth(Struct):
+    report: RelayReport
+    """The latest."""
+    recent: list[Intake] = []
+    """What each of the latest reports added, oldest first."""
+
+    def observe(self, report: RelayReport) -> None:
+        last, self.report = self.report, report
+        new = Intake(events=report.events - last.events, dead_letters=report.dead_letters - last.dead_letters)
+        if min(new.events, new.dead_letters) < 0:  # it has started again
+            new = Intake(events=report.events, dead_letters=report.dead_letters)
+        if new.events or new.dead_letters:
+            self.recent.append(new)
+        while sum(part.events + part.dead_letters for part in self.recent[1:]) >= JUDGED_RECORDS:
+            del self.recent[0]
+
+    @property
+    def unreadable(self) -> bool:
+        """Whether it has lately made more dead letters than events."""
+        dead = sum(part.dead_letters for part in self.recent)
+        return dead >= LEAST_UNREADABLE and dead > sum(part.events for part in self.recent)

@@ -1,10 +1,20 @@
-"""Whether each model keeps up with its stream. Only this part of the exporter's figures depends on a clock."""
+"""Whether the relay lives, and each model keeps up with its stream. Only this part of the exporter's figures depends on a clock."""
 
+import time
 from collections import deque
 from typing import Final, NamedTuple
 
+from hitstream.consumer.exporter.faults import model_faults, relay_faults
 from hitstream.consumer.exporter.state import RunState
-from hitstream.consumer.exporter.summary import LiveModel, LiveSummary, Progress
+from hitstream.consumer.exporter.summary import (
+    Fault,
+    LiveModel,
+    LiveSummary,
+    ModelState,
+    Progress,
+    RelaySummary,
+)
+from hitstream.transport.results import RelayReport
 
 STALL_SECONDS: Final = 30
 PACE_SECONDS: Final = 3
@@ -23,6 +33,8 @@ class Liveness:
         self._well_at: dict[str, float] = {}
         """When a model last moved on, or had nothing left to do."""
         self._trails: dict[str, deque[_Mark]] = {}
+        self._report: RelayReport | None = None
+        self._reported_at = self._now = 0.0
 
     def note_stream(self, run_state: RunState, events: int) -> None:
         """Lag is settled here: against an older look at the topic, a model would seem further than it is."""
@@ -32,7 +44,12 @@ class Liveness:
                 events - max(run_state.board.stored(name).span().stop, health.status.start), 0
             )
 
-    def note_models(self, run_state: RunState, now: float) -> None:
+    def note_results(self, run_state: RunState, now: float) -> None:
+        self._now = now
+        if run_state.relay and run_state.relay.report is not self._report:
+            # The relay's own clock may be wrong, so it dates only the report that was there when we came.
+            self._reported_at = now - (0 if self._report else _age(run_state.relay.report.at))
+            self._report = run_state.relay.report
         for name in run_state.models:
             done = len(run_state.board.stored(name).span())
             trail = self._trails.setdefault(name, deque())
@@ -42,9 +59,16 @@ class Liveness:
             while len(trail) > 2 and trail[1].at <= now - PACE_SECONDS:
                 trail.popleft()
 
+    def backdate(self, run_state: RunState) -> None:
+        """For one who has just begun to watch: take the models' word for when they last moved."""
+        for name, health in run_state.models.items():
+            self._well_at[name] -= _age(min(health.last_results.values(), default=health.status.at))
+
     def summary(self, run_state: RunState, saved: bool = True) -> LiveSummary:
         """Until all is `saved`, no model counts as ended."""
         summary, models = run_state.summary(), dict[str, LiveModel]()
+        relay = self._relay(run_state)
+        faults: list[Fault] = list(relay_faults(relay)) if relay else []
         for name, health in run_state.models.items():
             status = health.furthest
             models[name] = model = LiveModel(
@@ -59,30 +83,64 @@ class Liveness:
                 repeated=health.repeated,
                 latency=health.last_latency,
             )
-            if model["state"] == "stalled":
-                shards = "".join(f" It waits for shard {n}." for n in model["missing_shards"])
-                summary["problems"].append(f"{name} has stalled, {model['lag']:,} events behind.{shards}")
+            faults += model_faults(name, model, health)
+        summary["problems"] += [f"{fault['text']} {fault['advice']}" for fault in faults]
         summary["events"] = self.events or summary["events"]
-        return {**summary, "models": models, "stream": run_state.stream, "rejected": dict(run_state.rejected)}
+        return {
+            **summary,
+            "models": models,
+            "stream": run_state.stream or None,
+            "rejected": dict(run_state.rejected),
+            "relay": relay,
+            "faults": faults,
+        }
 
     def figures(self, run_state: RunState, name: str, saved: bool = True) -> Progress:
         health, then, now = run_state.models[name], self._trails[name][0], self._trails[name][-1]
         pace = (now.done - then.done) / (now.at - then.at) if now.at > then.at else None
-        stalled = not health.ended and now.at - self._well_at[name] > STALL_SECONDS
-        working = pace and not health.ended
+        state: ModelState = "running" if pace else "waiting"
+        missing = health.unseen_shards
+        if health.retired:
+            state, missing = "retired", []
+        elif health.ended:
+            state = "ended" if saved else "waiting"
+        elif now.at - self._well_at[name] > STALL_SECONDS:
+            state, missing = "stalled", missing or _laggards(run_state, name)
         return Progress(
-            state="ended"
-            if health.ended and saved
-            else "stalled"
-            if stalled
-            else "running"
-            if working
-            else "waiting",
+            state=state,
             events_per_second=pace,
-            lag=0 if health.ended else self._lags.get(name),
+            lag=None if health.retired else 0 if health.ended else self._lags.get(name),
             last_result=min(health.last_results.values(), default=None),
-            missing_shards=health.unseen_shards or (_laggards(run_state, name) if stalled else []),
+            missing_shards=missing,
         )
+
+    def _relay(self, run_state: RunState) -> RelaySummary | None:
+        if not run_state.relay:
+            return None
+        report = run_state.relay.report
+        relay = RelaySummary(
+            state="running",
+            age=self._now - self._reported_at,
+            records=report.records,
+            events=report.events,
+            notices=report.notices,
+            dead_letters=report.dead_letters,
+            skipped=report.skipped,
+            lag=report.lag,
+            last_dead_letter=report.last_dead_letter,
+            waiting_for=report.waiting_for,
+        )
+        if relay["age"] > STALL_SECONDS:
+            relay["state"] = "stopped" if report.stopped else "down"
+        elif report.waiting_for:
+            relay["state"] = "waiting"
+        elif run_state.relay.unreadable:
+            relay["state"] = "unreadable"
+        return relay
+
+
+def _age(at: float) -> float:
+    return max(time.time() - at, 0)
 
 
 def _laggards(run_state: RunState, name: str) -> list[int]:

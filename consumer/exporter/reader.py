@@ -44,7 +44,7 @@ class ResultsReader:
         self._liveness = Liveness()
         self._looked_at = time.monotonic()
         self._save_at = self._looked_at + checkpoint_seconds
-        self._saved: dict[int, int] | None = None
+        self.saved: dict[int, int] | None = None
         self._unsaved: str | None = None
 
     def follow(self) -> None:
@@ -66,7 +66,7 @@ class ResultsReader:
             )
             with closing(receiver):
                 with self.lock:
-                    self._liveness.note_models(run_state, time.monotonic())
+                    self._liveness.note_results(run_state, time.monotonic())
                     self.run_state = run_state
                 self._read(receiver, run_state, folder)
 
@@ -123,7 +123,7 @@ class ResultsReader:
                 ended = _ended(run_state)
                 run_state.take(map(Message.value, messages))
                 run_state.offsets = receiver.offsets
-                self._liveness.note_models(run_state, now := time.monotonic())
+                self._liveness.note_results(run_state, now := time.monotonic())
                 # Under the lock, so that whoever sees a model as ended finds all its ranks in the folder.
                 if now >= self._save_at or _ended(run_state) > ended:
                     self._save(run_state, folder)
@@ -137,9 +137,9 @@ class ResultsReader:
     def _save(self, run_state: RunState, folder: CheckpointFolder) -> None:
         with self.lock:
             try:
-                if run_state.offsets != self._saved:
+                if run_state.offsets != self.saved:
                     folder.save(*run_state.snapshot())
-                self._saved, self._unsaved = run_state.offsets, None
+                self.saved, self._unsaved = run_state.offsets, None
             except (NotSaved, OSError) as error:
                 self._unsaved = f"The exporter's last checkpoint failed. {error}"
                 log.warning("%s", self._unsaved)

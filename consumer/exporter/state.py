@@ -12,7 +12,7 @@ import numpy as np
 from hitstream import checkpoints
 from hitstream.arrays import Arrays
 from hitstream.checkpoints import Meta
-from hitstream.consumer.exporter.health import ModelHealth
+from hitstream.consumer.exporter.health import ModelHealth, RelayHealth
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult
 from hitstream.events import UNSCORED
@@ -20,7 +20,15 @@ from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import GROUPS, NO_GROUP
 from hitstream.scoreboard.storage import Gap
 from hitstream.scoreboard.summary import Summary
-from hitstream.transport.results import Author, ResultColumns, Status, read_results
+from hitstream.transport.results import (
+    Author,
+    RelayReport,
+    ResultColumns,
+    Retirement,
+    Setup,
+    Status,
+    read_results,
+)
 
 VERSION: Final = 2
 MAX_MODELS: Final = 100
@@ -35,6 +43,7 @@ class RunState:
     def __init__(self, stream: str, board: Scoreboard) -> None:
         self.stream, self.board = stream, board
         self.models: dict[str, ModelHealth] = {}
+        self.relay: RelayHealth | None = None
         self.offsets: dict[int, int] = {}
         """Where the reading of the topic goes on."""
         self.rejected = Counter(dict.fromkeys(REASONS, 0))
@@ -50,11 +59,32 @@ class RunState:
             self._credit(author, results)
         for status in statuses:
             self._note_progress(status)
+        for retirement in batch.retirements:
+            self._retire(retirement)
+        for report in batch.reports:
+            # Whatever its stream: a relay that has written no event yet makes up a new one at each start.
+            self.relay = self.relay or RelayHealth(RelayReport())
+            self.relay.observe(report)
+
+    def refusal(self, setup: Setup) -> str | None:
+        """Why this consumer's results would not take part in the comparison, and what to do."""
+        name, rename = setup.model, "add name=… to its SPEC"
+        if (health := self.models.get(name)) is None:
+            return _no_room(name) if len(self.models) == MAX_MODELS else None
+        if health.retired:
+            return f"{name} is retired. To compare this model again, {rename}."
+        if conflict := health.conflict(setup):
+            return (
+                f"The run has another {name}, in which {conflict}. Start this one like that one, or {rename}."
+            )
+        return None
 
     def problems(self) -> list[str]:
         """What a reader of the figures should know, in sentences."""
         found = []
         for name, health in self.models.items():
+            if health.retired:
+                continue
             found += [f"Shard {n}/{health.status.shards} of {name} is missing." for n in health.unseen_shards]
             if (first := self.board.stored(name).span().start) > health.status.start:
                 found.append(f"Kafka had deleted the results of {name} before event {first:,}.")
@@ -76,6 +106,7 @@ class RunState:
     def snapshot(self) -> tuple[Meta, Arrays]:
         board, arrays = self.board.snapshot()
         own = {"stream": self.stream, "offsets": list(self.offsets.items()), "rejected": self.rejected}
+        own["relay"] = msgspec.to_builtins(self.relay)
         models = msgspec.to_builtins(self.models, str_keys=True)
         return {"exporter": VERSION, **own, "notes": self.notes, "models": models, "board": board}, arrays
 
@@ -87,7 +118,7 @@ class RunState:
         for entrant in meta["board"]["models"]:
             entrant.setdefault("incumbent", models[entrant["name"]].status.incumbent)  # not stored by 0.1.0
         run_state = cls(meta["stream"], Scoreboard.restore(meta["board"], arrays, folder, window))
-        run_state.models = models
+        run_state.models, run_state.relay = models, msgspec.convert(meta.get("relay"), RelayHealth | None)
         # An exporter of 0.1.0 refuses consumers that were upgraded before it, so their results are read again.
         if meta["exporter"] > 1 or not meta["rejected"]["conflict"]:
             run_state.offsets, run_state.notes = dict(meta["offsets"]), meta["notes"]
@@ -96,7 +127,7 @@ class RunState:
 
     @classmethod
     def open(cls, state: Path, run: str, window: int | None = None) -> Self:
-        """A copy in memory of what `export --state` last saved. The exporter may be running."""
+        """A view, which writes nothing, of what `export --state` last saved. The exporter may be running."""
         run_state = cls.restore(*checkpoints.load(state / run), state / run, window)
         run_state.board.detach()
         return run_state
@@ -107,7 +138,7 @@ class RunState:
             return self._reject("stream", f"{name!r} reports on another stream, {status.stream!r}.")
         if name not in self.models:
             if len(self.models) == MAX_MODELS:
-                return self._reject("conflict", f"A run takes {MAX_MODELS} models; {name!r} is left out.")
+                return self._reject("conflict", _no_room(name))
             self.models[name] = ModelHealth(status)
             terms = {term: getattr(status, term) for term in ("incumbent", "start", "protocol", "shards")}
             self.board.join(name, **terms)
@@ -171,7 +202,20 @@ class RunState:
         elif (status.seq, status.kind == "end") >= (known.seq, known.kind == "end"):
             shards[status.shard] = status
 
+    def _retire(self, retirement: Retirement) -> None:
+        name = retirement.model
+        if retirement.stream != self.stream:
+            self._reject("stream", f"{name!r} was retired on another stream, {retirement.stream!r}.")
+        elif name not in self.models:
+            self._reject("unannounced", f"{name!r} cannot be retired: the run has no such model.", "retired")
+        else:
+            self.models[name].retired = True
+
     def _reject(self, reason: str, note: str, about: str = "", count: int = 1) -> bool:
         self.rejected[reason] += count
         self.notes[f"{reason} {about}"] = note
         return False
+
+
+def _no_room(name: str) -> str:
+    return f"A run takes {MAX_MODELS} models; {name!r} is left out. Start another run for it."

@@ -6,11 +6,13 @@ from typing import Literal, TypedDict
 from hitstream.identity import Revision
 from hitstream.scoreboard.summary import ModelSummary, Overview
 
+ModelState = Literal["running", "waiting", "stalled", "ended", "retired", "failed"]
+
 
 class Progress(TypedDict):
     """The part that depends on a clock."""
 
-    state: Literal["running", "waiting", "stalled", "ended", "failed"]
+    state: ModelState
     events_per_second: float | None
     lag: int | None
     last_result: float | None
@@ -28,7 +30,34 @@ class LiveModel(ModelSummary, Progress):
     latency: float | None
 
 
+class RelaySummary(TypedDict):
+    """Its last report."""
+
+    state: Literal["running", "waiting", "unreadable", "stopped", "down"]
+    age: float
+    records: int
+    events: int
+    notices: int
+    dead_letters: int
+    skipped: dict[str, int]
+    lag: int | None
+    last_dead_letter: str | None
+    waiting_for: str | None
+
+
+class Fault(TypedDict):
+    """Something that is wrong now."""
+
+    kind: str
+    model: str | None
+    text: str
+    advice: str
+
+
 class LiveSummary(Overview):
     models: Mapping[str, LiveModel]
-    stream: str
+    stream: str | None
+    """None until the run has an event."""
+    relay: RelaySummary | None
+    faults: list[Fault]
     rejected: dict[str, int]

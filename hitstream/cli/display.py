@@ -59,5 +59,10 @@ def _marked(summary: LiveSummary, failed: Collection[str]) -> LiveSummary:
 
 def _slowest(summary: LiveSummary) -> int:
     return min(
-        (model["events"] for model in summary["models"].values() if model["state"] != "failed"), default=0
+        (
+            model["events"]
+            for model in summary["models"].values()
+            if model["state"] not in ("failed", "retired")
+        ),
+        default=0,
     )

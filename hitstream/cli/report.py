@@ -82,7 +82,7 @@ def _from_topics(run: "Run", state: Path | None, window: int) -> "Results":
         result = run_state.result(name)
         if len(result.ranks):
             models[name] = result
-        if not health.ended:
+        if not (health.ended or health.retired):
             done = result.first + len(result.ranks)
             problems.append(f"{name} has not ended. This is its state after {done:,} events.")
     return results_of_run(run, run_state.stream, models, problems, window)

@@ -28,7 +28,7 @@ def final_table(summary: Summary) -> Group:
     cutoffs = _cutoffs(summary["models"])
     rows = [
         [
-            name,
+            name + " (retired)" * model["retired"],
             f"{model['scored']:,}",
             *(_share(model["hit_rate"].get(cutoff)) for cutoff in cutoffs),
             _share(model["ndcg"].get(cutoffs[-1])),
@@ -57,7 +57,8 @@ def live_table(summary: LiveSummary) -> Group:
     header = ["Model", "Events", *(f"HR@{cutoff}" for cutoff in cutoffs), "Events/s", "Latency"]
     pairs = summary["pairs"]
     if len(pairs) > MOST_PAIRS:
-        pairs = [pair for pair in pairs if models[0][0] in (pair["a"], pair["b"])]
+        leader = next(name for name, model in models if not model["retired"])
+        pairs = [pair for pair in pairs if leader in (pair["a"], pair["b"])]
     note = Text(f"Hit rates are over the last {summary['window']:,} scored events.", "dim")
     return Group(*table(header, rows, note), *_pairs(pairs), *_words(summary))
 

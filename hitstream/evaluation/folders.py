@@ -130,8 +130,9 @@ def _model(
     return ModelResult(
         ranks=ranks[rows],
         groups=None if groups is None else groups[rows],
-        # 0.1.0 stored none of these three.
+        # 0.1.0 stored none of these four.
         incumbent=stored.get("incumbent", stored["kind"] == "logged"),
+        retired=stored.get("retired", False),
         revision=stored.get("revision"),
         revisions=[(event, revision) for event, revision in stored.get("revisions", ())],
         protocol=Protocol.stored(protocol) if protocol else None,

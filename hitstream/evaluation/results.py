@@ -19,7 +19,7 @@ from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import NO_GROUP, Groups, user_groups
 from hitstream.scoreboard.statistics import quality, rank_counts
 from hitstream.scoreboard.summary import ModelFacts, Summary
-from hitstream.scoreboard.wording import revision_changes
+from hitstream.scoreboard.wording import model_notes
 
 MANY_TIES: Final = 0.05
 """From this share of events with the time of the one before, the summary says how they were treated."""
@@ -150,7 +150,7 @@ class Results:
         return [*found, *self.notes(), *self.problems]
 
     def notes(self) -> list[str]:
-        """How events of equal time were treated, if they are many, and where a model's revision changed."""
+        """How events of equal time were treated, if they are many, and what became of each model."""
         share = int((self.events["time"].diff() == 0).sum()) / max(len(self.events), 1)
         found = []
         if share >= MANY_TIES:
@@ -161,7 +161,7 @@ class Results:
                 whom = f"For {', '.join(names)}: " * (len(names) < len(treatments))
                 found.append(f"{whom}{share:.0%} of events have the time of the one before. {treatment}")
         for name, model in self.models.items():
-            found += revision_changes(name, model)
+            found += model_notes(name, model)
         return found
 
     @cached_property

@@ -1,6 +1,6 @@
 """The scoreboard joins models' ranks by event number, so no figure depends on how or when they arrived."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, Self
@@ -15,7 +15,7 @@ from hitstream.scoreboard.groups import Groups
 from hitstream.scoreboard.running import ModelStatistics, PairStatistics
 from hitstream.scoreboard.storage import StoredRanks
 from hitstream.scoreboard.summary import FORMAT, ModelFacts, ModelSummary, Pair, Standings, Summary
-from hitstream.scoreboard.wording import conclusion, revision_changes, statement
+from hitstream.scoreboard.wording import conclusion, model_notes, statement
 
 MAX_WINDOW: Final = 1_000_000
 
@@ -90,23 +90,27 @@ class Scoreboard:
         stored = self.stored(model)
         return stored.read_groups(stored.span())
 
-    def standings(self) -> Standings:
+    def standings(self, retired: Set[str] = frozenset()) -> Standings:
+        """`retired` models are in no pair, so they take no share of the verdicts' chance of error."""
         self._advance()
         models = {name: entrant.statistics.figures() for name, entrant in self._models.items()}
-        pairs = [self._pair(a, b) for a, b in sorted(self._pairs)]
-        return {"models": models, "pairs": pairs, "conclusion": conclusion(models, pairs)}
+        compared = sorted(filter(retired.isdisjoint, self._pairs))
+        pairs = [self._pair(a, b, len(compared)) for a, b in compared]
+        return {"models": models, "pairs": pairs, "conclusion": conclusion(models, pairs, retired)}
 
     def summary(self, facts: Mapping[str, ModelFacts], problems: Sequence[str] = ()) -> Summary:
         """The standings, with what else is known of each model."""
-        standings, models, notes = self.standings(), dict[str, ModelSummary](), list[str]()
+        standings = self.standings({name for name, model in facts.items() if model.retired})
+        models, notes = dict[str, ModelSummary](), list[str]()
         for name, model in facts.items():
-            notes += revision_changes(name, model)
+            notes += model_notes(name, model)
             models[name] = ModelSummary(
                 **standings["models"][name],
                 kind=model.kind,
                 spec=model.spec,
                 settings=dict(model.settings),
                 incumbent=model.incumbent,
+                retired=model.retired,
                 protocol=self._models[name].protocol.as_dict(),
                 revision=model.revision,
                 revisions=[[event, revision] for event, revision in model.revisions],
@@ -169,7 +173,7 @@ class Scoreboard:
         return board
 
     def detach(self) -> None:
-        """Bring all ranks into memory, and leave the folder alone from now on."""
+        """Write no more to the folder, whose files may be another process's."""
         self._folder = None
         for model in self._models:
             self.stored(model).detach()
@@ -185,10 +189,10 @@ class Scoreboard:
         for number, statistics in enumerate(self._pairs.values()):
             yield f"pair{number}", statistics
 
-    def _pair(self, a: str, b: str) -> Pair:
+    def _pair(self, a: str, b: str, pairs: int) -> Pair:
         one, other = self._models[a], self._models[b]
         pair = Pair(
-            **self._pairs[a, b].figures(a, b, len(self._pairs)),
+            **self._pairs[a, b].figures(a, b, pairs),
             logged=one.incumbent or other.incumbent,
             differs=[term for term in ("start", "protocol") if getattr(one, term) != getattr(other, term)],
             statement="",

@@ -25,7 +25,7 @@ class Gap(HitstreamError):
 
 
 @dataclass
-class Column:
+class Series:
     """One shard's ranks or groups from event `first` on. With a `path`, all but the newest are in that file."""
 
     first: int
@@ -33,6 +33,7 @@ class Column:
     stored: int = 0
     checksum: int = 0
     newest: bytearray = field(default_factory=bytearray)
+    read_only: bool = False
 
     def __len__(self) -> int:
         return self.stored + len(self.newest)
@@ -50,7 +51,7 @@ class Column:
         return np.concatenate([older, newest])
 
     def store(self) -> None:
-        if self.path is None or not self.newest:
+        if self.path is None or self.read_only or not self.newest:
             return
         self.path.touch()
         # Not appended: after a crash the file may hold more than the checkpoint knows of.
@@ -76,18 +77,18 @@ class Column:
 
 @dataclass
 class StoredRanks:
-    """A model's ranks: a column for each shard. Shard i has the events whose number % shards is i."""
+    """A model's ranks: a series for each shard. Shard i has the events whose number % shards is i."""
 
     shards: int
     stem: Path | None
-    ranks: dict[int, Column] = field(default_factory=dict)
-    groups: dict[int, Column] = field(default_factory=dict)
+    ranks: dict[int, Series] = field(default_factory=dict)
+    groups: dict[int, Series] = field(default_factory=dict)
     """Each begins with its shard's first batch that had groups, and ends where the ranks do."""
 
     def next(self, shard: int) -> int:
         """The event whose rank is due from this shard."""
-        column = self.ranks[shard]
-        return column.first + len(column) * self.shards
+        series = self.ranks[shard]
+        return series.first + len(series) * self.shards
 
     def add(self, first: int, ranks: Ranks, groups: Groups | None = None) -> int:
         """Take the ranks of the events `first`, `first + shards`… and say how many were not new."""
@@ -95,14 +96,14 @@ class StoredRanks:
             raise ValueError(f"{len(ranks)} ranks came with {len(groups)} groups")
         shard = first % self.shards
         if shard not in self.ranks:
-            self.ranks[shard] = Column(first, self._path(shard, "ranks"))
+            self.ranks[shard] = Series(first, self._path(shard, "ranks"))
         due = self.next(shard)
         if first > due:
             raise Gap(f"the result of event {due:,} was due, not that of event {first:,}")
         repeats = min((due - first) // self.shards, len(ranks))
         self.ranks[shard].append(ranks[repeats:])
         if groups is not None and shard not in self.groups:
-            self.groups[shard] = Column(due, self._path(shard, "groups"))
+            self.groups[shard] = Series(due, self._path(shard, "groups"))
         if shard in self.groups:
             known = np.full(len(ranks), NO_GROUP, np.uint8) if groups is None else groups
             self.groups[shard].append(known[repeats:])
@@ -112,7 +113,7 @@ class StoredRanks:
         """The events for which every shard has delivered."""
         if len(self.ranks) < self.shards:
             return range(0)
-        first = max(column.first for column in self.ranks.values()) - self.shards + 1
+        first = max(series.first for series in self.ranks.values()) - self.shards + 1
         return range(first, max(first, min(map(self.next, self.ranks))))
 
     def read(self, events: range) -> Ranks:
@@ -124,39 +125,36 @@ class StoredRanks:
 
     def store(self) -> dict[str, list[list[int]]]:
         """Sync the files, and give what `restore` needs to find them whole."""
-        for column in (*self.ranks.values(), *self.groups.values()):
-            column.store()
+        for series in (*self.ranks.values(), *self.groups.values()):
+            series.store()
         return {
-            key: [[column.first, column.stored, column.checksum] for column in columns.values()]
-            for key, columns in (("tapes", self.ranks), ("group_tapes", self.groups))
+            key: [[series.first, series.stored, series.checksum] for series in by_shard.values()]
+            for key, by_shard in (("tapes", self.ranks), ("group_tapes", self.groups))
         }
 
     def restore(self, stored: Mapping[str, Any]) -> None:
-        for key, suffix, columns in (
+        for key, suffix, by_shard in (
             ("tapes", "ranks", self.ranks),
             ("group_tapes", "groups", self.groups),
         ):
             for first, length, checksum in stored.get(key, ()):  # 0.1.0 stored no groups
                 shard = first % self.shards
-                columns[shard] = Column(first, self._path(shard, suffix), stored=length, checksum=checksum)
-                columns[shard].verify()
+                by_shard[shard] = Series(first, self._path(shard, suffix), stored=length, checksum=checksum)
+                by_shard[shard].verify()
 
     def detach(self) -> None:
         self.stem = None
-        for columns in (self.ranks, self.groups):
-            for shard, column in columns.items():
-                columns[shard] = Column(
-                    column.first, None, newest=bytearray(column.read(0, len(column)).data)
-                )
+        for series in (*self.ranks.values(), *self.groups.values()):
+            series.read_only = True
 
     def _path(self, shard: int, suffix: str) -> Path | None:
         return self.stem and self.stem.with_name(f"{self.stem.name}-{shard}.{suffix}")
 
-    def _read(self, columns: Mapping[int, Column], events: range) -> Ranks:
-        """Only columns of groups can be absent, or begin among the events."""
+    def _read(self, by_shard: Mapping[int, Series], events: range) -> Ranks:
+        """Only by_shard of groups can be absent, or begin among the events."""
         values = np.full(len(events), NO_GROUP, np.uint8)
         for offset, seq in enumerate(events[: self.shards]):
-            if (column := columns.get(seq % self.shards)) is not None:
-                own, start = values[offset :: self.shards], (seq - column.first) // self.shards
-                own[max(-start, 0) :] = column.read(max(start, 0), max(start + len(own), 0))
+            if (series := by_shard.get(seq % self.shards)) is not None:
+                own, start = values[offset :: self.shards], (seq - series.first) // self.shards
+                own[max(-start, 0) :] = series.read(max(start, 0), max(start + len(own), 0))
         return values

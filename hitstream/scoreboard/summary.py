@@ -32,6 +32,7 @@ class ModelSummary(ModelFigures):
     spec: str
     settings: dict[str, Any]
     incumbent: bool
+    retired: bool
     protocol: dict[str, Any]
     revision: Revision
     revisions: list[list[int | str]]
@@ -107,6 +108,8 @@ class ModelFacts:
     settings: Mapping[str, Any]
     spec: str
     incumbent: bool = False
+    retired: bool = False
+    """It keeps its figures, and is in no pair."""
     rank_seconds: float = 0.0
     learn_seconds: float = 0.0
     counts: Mapping[str, int] = field(default_factory=dict)

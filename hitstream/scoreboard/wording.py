@@ -1,6 +1,6 @@
 """The verdicts, and what qualifies them, in plain words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Final
 
 from hitstream.scoreboard.groups import GROUPS
@@ -51,8 +51,10 @@ def statement(pair: Pair) -> str:
     return text
 
 
-def revision_changes(name: str, model: ModelFacts) -> Iterator[str]:
-    """Where a model went on under changed code."""
+def model_notes(name: str, model: ModelFacts) -> Iterator[str]:
+    """Whether a model was retired, and where it went on under changed code."""
+    if model.retired:
+        yield f"{name} is retired: it keeps its figures, and takes no part in the verdicts."
     revision = model.revision
     for event, later in model.revisions:
         earlier = "that of hitstream 0.1.0" if revision is None else revision
@@ -60,11 +62,17 @@ def revision_changes(name: str, model: ModelFacts) -> Iterator[str]:
         revision = later
 
 
-def conclusion(models: Mapping[str, ModelFigures], pairs: Sequence[Pair]) -> str:
+def conclusion(
+    models: Mapping[str, ModelFigures], pairs: Sequence[Pair], retired: Set[str] = frozenset()
+) -> str:
     """How the best model stands: against its closest rival, against production, and where a caveat holds."""
-    scoring = sorted(name for name, model in models.items() if model["scored"])
+    scoring = sorted(name for name, model in models.items() if model["scored"] and name not in retired)
     if not scoring:
-        return "No event has been scored."
+        return (
+            "Only retired models have scored events."
+            if any(models[name]["scored"] for name in retired)
+            else "No event has been scored."
+        )
     compared = [pair for pair in pairs if pair["scored"]]
     if not compared:
         return " ".join([*(_alone(name, models[name]) for name in scoring), "There is no pair to compare."])

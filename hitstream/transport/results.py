@@ -25,6 +25,9 @@ from hitstream.protocol import MAX_CUTOFF, Protocol
 from hitstream.transport.records import MALFORMED, Id, Seq, Stream
 
 MAX_SHARDS: Final = 1024
+REPORT_SECONDS: Final = 5
+"""Between two reports of the relay."""
+LONGEST_REASON: Final = 500
 Shard = Annotated[int, Meta(ge=1, le=MAX_SHARDS)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Time = Annotated[float, Meta(ge=0, le=1e18)]
@@ -65,6 +68,14 @@ class Setup(Struct, frozen=True, kw_only=True):
         return self.identity.conflict(stored.identity)
 
 
+class Complaint(Struct, frozen=True, kw_only=True):
+    """What a consumer finds wrong with its stream. The text follows the model's name."""
+
+    kind: str
+    text: str
+    advice: str
+
+
 class Status(Setup, frozen=True, kw_only=True):
     """Who a consumer is and how far it has come. The last one of a replay is its end marker."""
 
@@ -82,6 +93,7 @@ class Status(Setup, frozen=True, kw_only=True):
     waiting: Count | None = None
     """Events that the model has not learned yet."""
     incumbent: bool | None = None
+    complaints: list[Complaint] = []
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,6 +101,54 @@ class Status(Setup, frozen=True, kw_only=True):
             force_setattr(self, "incumbent", self.type == "logged")  # 0.1.0 did not say, and knew no other
         if self.shard > self.shards or self.seq < self.start:
             raise ValueError("its shard or its seq is out of range")
+
+
+class _Announcement(Struct, kw_only=True):
+    v: Literal[1] = 1
+    kind: str
+    at: Time = msgspec.field(default_factory=lambda: round(time.time(), 3))
+
+    @property
+    def key(self) -> bytes:
+        return self.kind.encode()
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+
+class RelayReport(_Announcement, kw_only=True):
+    """The relay's sign of life. Its counts may begin again when it does."""
+
+    kind: Literal["relay"] = "relay"
+    stream: Stream | None = None
+    records: Count = 0
+    """Read from the source."""
+    events: Count = 0
+    notices: Count = 0
+    dead_letters: Count = 0
+    skipped: dict[str, Count] = {}
+    """Records that were left out on purpose, by reason."""
+    lag: Count | None = None
+    """Records of the source that are not read yet."""
+    last_dead_letter: str | None = None
+    waiting_for: str | None = None
+    """A service without which it cannot go on, and why that is away."""
+    stopped: bool = False
+
+    def __post_init__(self) -> None:
+        self.last_dead_letter = self.last_dead_letter and self.last_dead_letter[:LONGEST_REASON]
+
+
+class Retirement(_Announcement, kw_only=True):
+    """Takes a model out of the verdicts and the alerts for good."""
+
+    kind: Literal["retire"] = "retire"
+    stream: Stream
+    model: Id
+
+
+class _Kind(Struct):
+    kind: str
 
 
 class _Result(Struct, gc=False):
@@ -132,8 +192,10 @@ class ResultColumns(NamedTuple):
 class Batch:
     statuses: list[Status] = field(default_factory=list)
     results: dict[Author, ResultColumns] = field(default_factory=dict)
+    reports: list[RelayReport] = field(default_factory=list)
+    retirements: list[Retirement] = field(default_factory=list)
     malformed: list[str] = field(default_factory=list)
-    """For each record that is neither, what is wrong with it."""
+    """For each record that is none of these, what is wrong with it."""
 
 
 class ResultWriter:
@@ -181,7 +243,14 @@ class ResultWriter:
         return [b'%b,"top":%b}' % (record[:-1], items) for record, items in zip(records, lists, strict=True)]
 
     def status(
-        self, seq: int, users: int, items: int, counts: Mapping[str, int], end: bool = False, waiting: int = 0
+        self,
+        seq: int,
+        users: int,
+        items: int,
+        counts: Mapping[str, int],
+        end: bool = False,
+        waiting: int = 0,
+        complaints: Sequence[Complaint] = (),
     ) -> bytes:
         """`seq` is the number of the next event."""
         progress = {"kind": "end" if end else "status", "seq": seq, "at": round(time.time(), 3)}
@@ -192,6 +261,7 @@ class ResultWriter:
             "items": items,
             "counts": dict(counts),
             "waiting": waiting,
+            "complaints": complaints,
         }
         return msgspec.json.encode(self._author | progress | msgspec.structs.asdict(self._setup) | state)
 
@@ -205,7 +275,13 @@ def read_results(values: Iterable[Any]) -> Batch:
             result = _decode_result(value)
         except (*MALFORMED, TypeError) as fault:
             try:
-                batch.statuses.append(_decode_status(value))
+                match msgspec.json.decode(value, type=_Kind).kind:
+                    case "relay":
+                        batch.reports.append(msgspec.json.decode(value, type=RelayReport))
+                    case "retire":
+                        batch.retirements.append(msgspec.json.decode(value, type=Retirement))
+                    case _:
+                        batch.statuses.append(_decode_status(value))
             except (*MALFORMED, TypeError, HitstreamError) as other:
                 batch.malformed.append(str(other if b'"kind"' in (value or b"") else fault))
         else:

@@ -144,7 +144,9 @@ def test_a_figure_without_data_is_absent_and_a_dead_model_is_plain_to_see(run, t
     with exporting(run, tmp_path) as (url, _):
         until(lambda: scrape(url).get(("stalled", "dead")))
         found = scrape(url)
-        assert summary(url, run)["problems"] == ["dead has stalled, 100 events behind."]
+        assert summary(url, run)["problems"] == [
+            "dead has stalled, 100 events behind. See its output, then start it again or retire it."
+        ]
     assert (found["lag_events", "dead"], found["stalled", "old"], found["events_total", "dead"]) == (
         100,
         0,

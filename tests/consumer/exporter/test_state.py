@@ -32,7 +32,7 @@ def state_of(*batches):
 
 def live_summary(run_state):
     liveness = Liveness()
-    liveness.note_models(run_state, 0)
+    liveness.note_results(run_state, 0)
     return liveness.summary(run_state)
 
 
@@ -196,7 +196,7 @@ def test_a_model_is_stalled_only_once_events_have_waited_for_it():
 
     def look(now, events):
         liveness.note_stream(run_state, events)
-        liveness.note_models(run_state, now)
+        liveness.note_results(run_state, now)
         figures = liveness.figures(run_state, "a")
         return [figures[name] for name in ("state", "lag", "events_per_second", "missing_shards")]
 

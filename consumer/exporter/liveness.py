@@ -1,4 +1,4 @@
-"""Whether the relay lives, and each model keeps up with its stream. Only this part of the exporter's figures depends on a clock."""
+"""Whether the relay lives and each model keeps up. Only this part of the exporter's figures depends on a clock."""
 
 import time
 from collections import deque

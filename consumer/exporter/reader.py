@@ -45,6 +45,7 @@ class ResultsReader:
         self._looked_at = time.monotonic()
         self._save_at = self._looked_at + checkpoint_seconds
         self.saved: dict[int, int] | None = None
+        """The offsets of the last checkpoint."""
         self._unsaved: str | None = None
 
     def follow(self) -> None:

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from hitstream.errors import HitstreamError
 from hitstream.events import MAX_ID_BYTES, Notice
+from hitstream.transport import memory
 from hitstream.transport.ends import read_tail
 from hitstream.transport.records import encode_notice
 from hitstream.transport.sender import Sender
@@ -23,3 +24,8 @@ def notify(run: Run, notices: Sequence[Notice]) -> None:
     with closing(Sender(run.cluster, run.events)) as sender:
         sender.send(list(map(encode_notice, notices)))
         sender.flush()
+    kept = memory.notices_to_remember(notices, tail.stream if tail else None, tail.next_seq if tail else 0)
+    if kept and memory.can_remember(
+        run, "a model that starts after retention will not know of these notices"
+    ):
+        memory.remember(run, kept)

@@ -14,12 +14,16 @@ from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, Block, Notice
 from hitstream.logs.fields.clock import is_timed
 from hitstream.logs.log import Log
+from hitstream.transport import memory
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import Tail, read_tail
+from hitstream.transport.records import encode
 from hitstream.transport.topics import Run
 from hitstream.transport.writer import Aborted, EventWriter
 
 BLOCK_EVENTS: Final = 8192
+REMEMBERED: Final = ("options", "columns", "left_out")
+"""What a run keeps of its log's `reading`."""
 say = logging.getLogger(__name__)
 
 
@@ -88,6 +92,10 @@ def _is_complete(tail: Tail | None, log: Log, run: Run, leave_open: bool) -> boo
             f"The run {run.name!r} already has {tail.next_seq:,} events that are not from this log, or that "
             f"were read with other options. Give a new --run, or delete {run.events} and {run.results}."
         )
+    if tail.state == "ended" and not tail.kept:
+        raise HitstreamError(
+            f"The run {run.name!r} has ended, and Kafka has since deleted its events. Give a new --run."
+        )
     if tail.state == "ended" and leave_open:
         raise HitstreamError(f"The run {run.name!r} has ended, and cannot be opened again. Give a new --run.")
     if tail.state == "open" and not leave_open:
@@ -101,6 +109,9 @@ def _is_complete(tail: Tail | None, log: Log, run: Run, leave_open: bool) -> boo
 def _write_rest(writer: EventWriter, log: Log, run: Run, pace: Pace, leave_open: bool) -> None:
     if writer.next_seq:
         say.info(f"Resuming at event {writer.next_seq:,} of {len(log):,}.")
+    else:
+        reading = {part: log.reading[part] for part in REMEMBERED if part in log.reading}
+        writer.remember(memory.HISTORY, encode(memory.History(stream=writer.stream, reading=reading)))
     # Notices have no number, and live events are in no log, so a repeat among those would not be harmless.
     quickly = pace != FLAT_OUT and not (log.notices or leave_open)
     for part in paced(log.stream(BLOCK_EVENTS, start=writer.next_seq), pace, run.cluster.stop.wait):

@@ -63,7 +63,6 @@ def relay(
         bool, _source("--read-uncommitted", None, "Also take records of open and aborted transactions.")
     ] = False,
     dead_letter_topic: Annotated[str | None, _own_topic("dead-letters")] = None,
-    position_topic: Annotated[str | None, _own_topic("position")] = None,
 ) -> None:
     """Turn a live topic into a run's one ordered stream, each event exactly once."""
     from hitstream.logs.options import LogOptions
@@ -92,7 +91,6 @@ def relay(
         options=LogOptions(**asdict(fields)),
         since=parse_time(since, "--from") if since else None,
         dead_letters=(dead_letter_topic or f"{target.events}.dead-letters").replace("{run}", run),
-        positions=(position_topic or f"{target.events}.position").replace("{run}", run),
     ).serve()
     print(f"{counts}.")
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
+from hitstream.transport import memory
 from hitstream.transport.identity import Lost
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.records import EventRecord, Marker, decode
@@ -23,6 +24,8 @@ class Tail:
     """Of the last event, if one is still kept."""
     live: bool = False
     """Whether that event was relayed."""
+    kept: bool = True
+    """False once retention has deleted every event. The rest then comes from the run's memory."""
 
     def is_of(self, log: str) -> bool:
         """Whether the stream began with the log of this fingerprint. Its random id ends in those digits."""
@@ -35,8 +38,17 @@ def read_head(run: Run) -> EventRecord | Marker | None:
 
 
 def read_tail(run: Run) -> Tail | None:
-    """None if the topic holds no stream."""
-    return _look(run, _tail)
+    """None if the topic has never held a stream. One that was created again starts at offset 0, and has not."""
+    with closing(short_reader(run, run.events)) as receiver:
+        tail = _look_with(receiver, _tail)
+        if (tail and tail.time is not None) or not receiver.span()[0]:
+            return tail
+    written = memory.latest(run, [memory.REPLAYED, memory.POSITION], memory.Written)
+    if written is None or not written.next_seq or (tail and tail.stream != written.stream):
+        return tail
+    if tail:  # only a marker is left
+        return replace(tail, time=written.time, kept=False)
+    return Tail(written.stream, written.next_seq, written.state, written.time, kept=False)
 
 
 def short_reader(run: Run, topic: str) -> Receiver:

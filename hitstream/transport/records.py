@@ -1,6 +1,6 @@
 """The records of the events topic, as JSON. docs/records.md describes them."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import repeat
 from operator import attrgetter
 from typing import Annotated, Any, Final, Literal
@@ -51,6 +51,8 @@ class NoticeRecord(Struct, omit_defaults=True):
     kind: Literal["unavailable", "available", "erase"]
     id: Id
     stream: Stream | None = None
+    attributes: dict[str, Values] | None = None
+    """Of an item that is announced."""
 
 
 class _Kind(Struct):
@@ -73,11 +75,20 @@ def decode(value: bytes | None) -> Record | str:
     return record
 
 
+def notice_record(notice: Notice, stream: str | None = None) -> NoticeRecord:
+    return NoticeRecord(v=1, kind=notice.kind, id=notice.id, stream=stream)
+
+
+def as_notice(record: NoticeRecord) -> Notice:
+    return Notice(record.kind, record.id)
+
+
 def encode_notice(notice: Notice, stream: str | None = None) -> bytes:
-    return encode(NoticeRecord(1, notice.kind, notice.id, stream))
+    return encode(notice_record(notice, stream))
 
 
-def encode_block(block: Block, stream: str, first: int, live: bool = False) -> list[bytes]:
+def as_records(block: Block, stream: str = "", first: int = 0, live: bool = False) -> Iterator[EventRecord]:
+    """By position, in the order of `EventRecord`'s fields: keywords would take several times as long."""
     details = (block.context, block.user_attributes, block.item_attributes, block.type, block.served)
     columns: list[Iterable[Any]] = [
         *(repeat(1), repeat(stream), range(first, first + len(block))),
@@ -85,7 +96,15 @@ def encode_block(block: Block, stream: str, first: int, live: bool = False) -> l
         *(repeat(None) if column is None else column for column in details),
         repeat(live),
     ]
-    values = list(map(encode, map(EventRecord, *columns)))
+    return map(EventRecord, *columns)
+
+
+def encode_block(block: Block, stream: str, first: int, live: bool = False) -> list[bytes]:
+    return encode_events(as_records(block, stream, first, live), first)
+
+
+def encode_events(events: Iterable[EventRecord], first: int) -> list[bytes]:
+    values = list(map(encode, events))
     if values and len(largest := max(values, key=len)) > MAX_RECORD_BYTES:
         raise HitstreamError(
             f"Event {first + values.index(largest):,} takes {len(largest):,} bytes as JSON, "

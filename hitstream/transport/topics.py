@@ -12,6 +12,8 @@ from hitstream.errors import HitstreamError
 from hitstream.transport.cluster import Cluster
 
 CLUSTER_DEFAULT: Final = -1
+COMPACTED_SEGMENT_BYTES: Final = 64 << 20
+"""Kafka compacts only full segments, and its default of 1 GiB would be slow to read through."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Run:
     results: str
     group_prefix: str
     transactional_id: str
+    positions: str
+    """The compacted topic of what outlasts retention: see `memory`."""
 
     @classmethod
     def named(
@@ -34,6 +38,7 @@ class Run:
         results: str | None = None,
         group_prefix: str | None = None,
         transactional_id: str | None = None,
+        positions: str | None = None,
     ) -> Self:
         """`{run}` in any of the other names stands for `name`."""
         _check("A run's name", name, 100)
@@ -50,7 +55,10 @@ class Run:
             _check("A topic's name", topic, 240)
         if events == results:
             raise HitstreamError(f"Events and results need a topic each, but both are {events!r}.")
-        return cls(cluster, name, events, results, group_prefix, transactional_id)
+        positions = (positions or f"{events}.position").replace("{run}", name)
+        if positions in (events, results):
+            raise HitstreamError(f"--position-topic needs a topic of its own, not {positions!r}.")
+        return cls(cluster, name, events, results, group_prefix, transactional_id, positions)
 
     def group(self, reader: str) -> str:
         return f"{self.group_prefix}.{reader}"
@@ -79,8 +87,9 @@ def ensure_topic(cluster: Cluster, topic: str, policy: str = "delete") -> list[i
     """The topic's partitions. A missing topic is made with one, since that is what keeps one order."""
 
     def create() -> None:
+        small = {"segment.bytes": str(COMPACTED_SEGMENT_BYTES)} if policy == "compact" else {}
         # A cluster that compacts by default would keep one result of each model.
-        wanted = NewTopic(topic, 1, CLUSTER_DEFAULT, config={"cleanup.policy": policy})
+        wanted = NewTopic(topic, 1, CLUSTER_DEFAULT, config={"cleanup.policy": policy, **small})
         try:
             cluster.admin.create_topics([wanted], request_timeout=5 * cluster.patience)[topic].result()
         except KafkaException as error:

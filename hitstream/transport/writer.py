@@ -11,8 +11,16 @@ from confluent_kafka import KafkaError, KafkaException
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Notice
+from hitstream.transport import memory
 from hitstream.transport.ends import read_tail
-from hitstream.transport.records import Marker, encode, encode_block, encode_notice
+from hitstream.transport.records import (
+    EventRecord,
+    Marker,
+    encode,
+    encode_block,
+    encode_events,
+    encode_notice,
+)
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run
 
@@ -57,6 +65,12 @@ class EventWriter:
         """What the topic held when this writer took over."""
         self.stream = self.tail.stream if self.tail else secrets.token_hex(4) + (log or "")[:8]
         self.next_seq = self.tail.next_seq if self.tail else 0
+        self._written = memory.Written(
+            v=1, stream=self.stream, next_seq=0, state="replaying", time=self.tail.time if self.tail else None
+        )
+        self._notices: list[Notice] = []
+        lost = "a run cannot go on once retention has emptied its events topic"
+        self.remembers = self._live or memory.can_remember(run, lost)
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +87,25 @@ class EventWriter:
     def write(self, part: Block | Notice) -> None:
         """A block's events get the next numbers, whatever its `first`."""
         if isinstance(part, Notice):
-            self._send([encode_notice(part, self.stream)])
+            self.write_notices([part])
         else:
+            self._remember_notices()
             self._send(encode_block(part, self.stream, self.next_seq, self._live))
             self.next_seq += len(part)
+            if len(part):
+                self._written.time = float(part.time[-1])
+
+    def write_live(self, events: Sequence[EventRecord]) -> None:
+        """As `write`, for events that are records already. They are numbered in place."""
+        stream = self.stream
+        for seq, event in enumerate(events, self.next_seq):
+            event.stream, event.seq, event.live = stream, seq, True
+        self._send(encode_events(events, self.next_seq))
+        self.next_seq += len(events)
+
+    def write_notices(self, notices: Sequence[Notice]) -> None:
+        self._send([encode_notice(notice, self.stream) for notice in notices])
+        self._notices += notices
 
     def publish_repeatable(self, block: Block) -> None:
         """Write and commit without the milliseconds that a transaction takes, and so without its fence.
@@ -92,9 +121,16 @@ class EventWriter:
         self._direct.send(encode_block(block, self.stream, self.next_seq))
         self._direct.flush()
         self.next_seq += len(block)
+        self._written.time = float(block.time[-1])
 
     def mark(self, kind: Literal["end", "open"]) -> None:
         self._send([encode(Marker(1, self.stream, kind, self.next_seq))])
+        self._written.state = "open" if kind == "open" else "ended"
+
+    def remember(self, key: bytes, value: bytes) -> None:
+        """Write to the run's memory in the same transaction."""
+        if self.remembers:
+            self.write_aside(self._run.positions, value, key=key, partition=0)
 
     def write_aside(self, topic: str, value: bytes | None, **fields: Any) -> None:
         """Write to another topic in the same transaction. `fields` are those of `Producer.produce`."""
@@ -105,11 +141,21 @@ class EventWriter:
 
     def commit(self) -> None:
         """Publish what was written."""
+        self._remember_notices()
+        if self._fenced and not self._live:  # a relay's position says as much
+            self._written.next_seq = self.next_seq
+            self.remember(memory.REPLAYED, encode(self._written))
         with self._transaction():
             self._sender.flush()
             if self._fenced:
                 self._persist("commit as", lambda: self._producer.commit_transaction(1))
                 self._began, self._committed_at = None, time.monotonic()
+
+    def _remember_notices(self) -> None:
+        notices, self._notices = self._notices, []
+        if self._fenced:  # the embedded broker would drop the rest of the memory to make room for them
+            for key, value in memory.notices_to_remember(notices, self.stream, self.next_seq).items():
+                self.remember(key, value)
 
     def _send(self, values: Sequence[bytes]) -> None:
         with self._transaction():

@@ -20,8 +20,9 @@ import numpy as np
 
 from hitstream.errors import HitstreamError
 from hitstream.logs.fields.clock import written
-from hitstream.producers.relay.position import CutOverState, newest_first
+from hitstream.producers.relay.position import CutOverState
 from hitstream.transport.ends import Tail, short_reader
+from hitstream.transport.memory import newest_first
 from hitstream.transport.records import EventRecord, decode
 from hitstream.transport.topics import Run
 
@@ -40,6 +41,10 @@ def new_cut_over(run: Run, history: Tail | None, since: float | None) -> CutOver
     """Without `since`, live events take over where history ends."""
     if history is None or history.time is None:
         return CutOverState(since=since)
+    if not history.kept:  # no twin can be found, so whatever is as old counts as history
+        after = nextafter(min(history.time, time.time()), inf)
+        say.warning(f"Kafka has deleted history. Live events take over after {written(after)}.")
+        return CutOverState(since=max(after, since or after))
     end = history_end(run, history)
     say.info(
         f"History ends at {written(history.time if end is None else end)}, after {history.next_seq:,} events."
@@ -73,7 +78,7 @@ def history_end(run: Run, history: Tail) -> float | None:
 
 def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord, None, None]:
     with closing(short_reader(run, run.events)) as receiver:
-        for record in map(decode, newest_first(receiver, before)):
+        for record in (decode(message.value()) for message in newest_first(receiver, before)):
             if isinstance(record, EventRecord) and record.stream == stream:
                 yield record
 

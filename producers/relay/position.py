@@ -3,22 +3,16 @@
 It has a compacted topic of its own: a consumer group's offsets expire, and cannot name another cluster.
 """
 
-from collections.abc import Iterator
-from contextlib import closing
 from typing import Final, Literal
 
-import msgspec
 import numpy as np
 from msgspec import Struct, field
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hitstream.transport.ends import short_reader
-from hitstream.transport.receiver import Receiver
-from hitstream.transport.records import MALFORMED
+from hitstream.transport import memory
 from hitstream.transport.topics import Run
 
-KEY: Final = b"position"
 WITNESSES: Final = 8
 """So many events in a row must have reached a time before the clock does."""
 NEAR_SECONDS: Final = 3600
@@ -63,6 +57,8 @@ class RelayPosition(Struct, kw_only=True):
     cut_over: CutOverState = field(name="seam")
     clock: float | None
     """The latest time that `WITNESSES` events in a row have reached."""
+    time: float | None = None
+    """Of the stream's last event."""
     timed: bool = False
     offsets: dict[int, int] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
@@ -77,32 +73,13 @@ class RelayPosition(Struct, kw_only=True):
         clock = np.maximum.accumulate(before.min(axis=1)).clip(start)
         ahead = before - times[:, None]
         late = (times < clock) | ((ahead > 0) & (ahead <= NEAR_SECONDS)).any(axis=1)
+        self.time = float(times[-1])
         self.counts.relayed += len(times)
         self.counts.late += int(late.sum())
         self.clock = float(clock[-1]) if np.isfinite(clock[-1]) else None
         self.recent = every[-min(len(self.recent) + len(times), WITNESSES) :].tolist()
 
 
-def read_position(run: Run, topic: str) -> RelayPosition | None:
-    with closing(short_reader(run, topic)) as receiver:
-        for value in newest_first(receiver):
-            try:
-                return msgspec.json.decode(value, type=RelayPosition)
-            except MALFORMED:
-                continue  # if this was a position after all, the one before it will not fit the stream
-    return None
-
-
-def newest_first(receiver: Receiver, before: int | None = None) -> Iterator[bytes]:
-    """The values in partition 0, backwards from its end or from an offset."""
-    oldest, end = receiver.span()
-    end, reach = end if before is None else min(end, before), 64
-    while end > oldest:
-        start, messages = max(oldest, end - reach), []
-        receiver.seek({0: start})
-        while receiver.offsets[0] < end:
-            messages += receiver.receive(timeout=0.02)
-        for message in reversed(messages):
-            if message.partition() == 0 and (message.offset() or 0) < end:
-                yield message.value() or b""
-        end, reach = start, min(reach * 8, 100_000)
+def read_position(run: Run) -> RelayPosition | None:
+    """If the last one is damaged, the one before it will not fit the stream."""
+    return memory.latest(run, [memory.POSITION], RelayPosition)

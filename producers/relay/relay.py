@@ -11,8 +11,9 @@ from hitstream.events import DETAILS, MAX_ID_BYTES, MAX_RECORD_BYTES
 from hitstream.logs.options import LogOptions
 from hitstream.producers.relay.cutover import CutOver, history_end, new_cut_over
 from hitstream.producers.relay.fields import Fields
-from hitstream.producers.relay.position import KEY, Counts, RelayPosition, read_position
+from hitstream.producers.relay.position import Counts, RelayPosition, read_position
 from hitstream.producers.relay.source import LiveTopic, SourceReader, Unreadable
+from hitstream.transport import memory
 from hitstream.transport.cluster import Wait
 from hitstream.transport.ends import Tail, read_tail
 from hitstream.transport.records import EventRecord, as_block, encode
@@ -32,7 +33,6 @@ class Relay:
     since: float | None
     """The time from which live events are taken."""
     dead_letters: str
-    positions: str
 
     def serve(self) -> Counts:
         """Relay until the cluster's `stop` is set. The counts include those of earlier processes."""
@@ -49,7 +49,7 @@ class Relay:
 
     def _prepare(self) -> None:
         """Whatever can be refused is refused before a writer opens, since that fences the one at work."""
-        own = [self.run.events, self.run.results, self.dead_letters, self.positions]
+        own = [self.run.events, self.run.results, self.dead_letters, self.run.positions]
         topics = own + [self.source.topic] * (self.source.cluster.broker == self.run.cluster.broker)
         if len(set(topics)) < len(topics):
             raise HitstreamError(f"The source and the run's topics must all differ: {', '.join(topics)}.")
@@ -61,7 +61,7 @@ class Relay:
             time.sleep(0.5)
         self._check_open(tail)
         ensure_topic(self.run.cluster, self.dead_letters)
-        ensure_topic(self.run.cluster, self.positions, "compact")
+        ensure_topic(self.run.cluster, self.run.positions, "compact")
         if saved := self._saved(tail):
             self._check_same(saved)
 
@@ -74,7 +74,7 @@ class Relay:
 
     def _saved(self, tail: Tail | None) -> RelayPosition | None:
         """The position to go on from. A relay that has yet to find an event may start over in another way."""
-        saved = read_position(self.run, self.positions)
+        saved = read_position(self.run)
         if saved is None or (saved.next_seq and (tail is None or tail.stream != saved.stream)):
             return None
         unchanged = (saved.source, saved.options) == (self.source.identity(), self._asked())
@@ -95,7 +95,7 @@ class Relay:
         saved = self._saved(tail)
         if (saved.next_seq != writer.next_seq) if saved else (tail and tail.live):
             raise HitstreamError(
-                f"{self.positions} does not say where the {writer.next_seq:,} events of {self.run.events} end "
+                f"{self.run.positions} does not say where the {writer.next_seq:,} events of {self.run.events} end "
                 "in the source, so the relay could repeat or skip some. Start a new --run."
             )
         if saved is None or self._cut_over_too_late(saved, tail):
@@ -107,6 +107,7 @@ class Relay:
                 source=self.source.identity(),
                 options=self._asked(),
                 cut_over=new_cut_over(self.run, tail, self.since),
+                time=tail.time if tail else None,
                 clock=history_end(self.run, tail) if tail else None,
             )
         self._check_same(saved)
@@ -165,7 +166,7 @@ class Relay:
             position.count(block.time)
         position.counts.before_cut_over += len(events) - len(new)
         position.stream, position.next_seq = writer.stream, writer.next_seq
-        writer.write_aside(self.positions, encode(position), key=KEY, partition=0)
+        writer.remember(memory.POSITION, encode(position))
         writer.commit()
 
     def _set_aside(self, writer: EventWriter, row: Unreadable, counts: Counts) -> None:

@@ -22,7 +22,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 POM = Path(__file__).with_name("pom.xml")
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+MAVEN_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
+COPY_JARS = f"{MAVEN_PLUGIN}:copy-dependencies"
 CLUSTER_ID = "aGl0c3RyZWFtLXRlc3RzIQ"
 START_SECONDS = 180
 PROTOCOLS = {"PLAIN": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", "SASL": "SASL_PLAINTEXT", "TLS": "SASL_SSL"}

@@ -39,6 +39,9 @@ class KafkaOptions:
     results_topic: Annotated[
         str | None, _option("results-topic", "NAME", "In place of hitstream.{run}.results.")
     ] = None
+    position_topic: Annotated[
+        str | None, _option("position-topic", "NAME", "In place of the events topic's name and .position.")
+    ] = None
     group_prefix: Annotated[
         str | None, _option("group-prefix", "NAME", "How consumer groups begin, in place of hitstream.{run}.")
     ] = None
@@ -64,7 +67,7 @@ class KafkaOptions:
         from hitstream.transport.topics import Run
 
         names = (self.events_topic, self.results_topic, self.group_prefix, self.transactional_id)
-        return Run.named(cluster or self.cluster(), run, *names)
+        return Run.named(cluster or self.cluster(), run, *names, positions=self.position_topic)
 
 
 def show_messages() -> None:

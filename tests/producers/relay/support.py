@@ -56,7 +56,7 @@ class Live:
         assert not producer.flush(60)
 
     def counts(self):
-        position = read_position(self.run, self.positions)
+        position = read_position(self.run)
         return position.counts if position else Counts()
 
     def passed(self):
@@ -67,7 +67,7 @@ class Live:
     def relaying(self, since=None, max_wait=0.05, read_uncommitted=False, **options):
         """Run a relay in a thread. Gives a function that waits until it has passed so many records in all."""
         stop = threading.Event()
-        run = Run.named(Cluster(self.run.cluster.broker, stop=stop), self.run.name)
+        run = Run.named(Cluster(self.run.cluster.broker, stop=stop), self.run.name, positions=self.positions)
         cluster = Cluster(self.cluster.broker, stop=stop)
         source = LiveTopic(
             cluster=cluster,
@@ -82,7 +82,6 @@ class Live:
             options=LogOptions(**options),
             since=since,
             dead_letters=self.dead_letters,
-            positions=self.positions,
         )
         with ThreadPoolExecutor(1) as pool:
             serving = pool.submit(relay.serve)

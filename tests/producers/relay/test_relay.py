@@ -15,10 +15,11 @@ from hitstream.events import Notice
 from hitstream.logs.read import read_log
 from hitstream.producers.notices import notify
 from hitstream.producers.relay import cutover, relay, source
-from hitstream.producers.relay.position import Counts, CutOverState, RelayPosition, newest_first
+from hitstream.producers.relay.position import Counts, CutOverState, RelayPosition
 from hitstream.producers.replay import Pace, replay
 from hitstream.transport.brokers import embedded_broker
 from hitstream.transport.ends import read_tail, short_reader
+from hitstream.transport.memory import newest_first
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.topics import Run, partitions_of
 from hitstream.transport.writer import Aborted, EventWriter
@@ -350,6 +351,6 @@ def test_ten_kills_under_load_deliver_each_record_exactly_once(apache_kafka, run
     expected = items(n for n in range(sent) if n % 100 != 99)
     assert sorted(live.items()) == sorted(expected)
     with closing(short_reader(live.run, live.dead_letters)) as receiver:
-        letters = list(newest_first(receiver))
+        letters = [letter.value() for letter in newest_first(receiver)]
     assert sorted(letters) == sorted(b"junk %d" % n for n in range(99, sent, 100))
     assert (counts.relayed, counts.unreadable) == (len(expected), len(letters))

@@ -122,10 +122,7 @@ def test_a_run_gives_the_offline_ranks_and_keeps_its_password(
 
 def test_the_listed_permissions_are_enough_to_relay_and_notify(prepared, clicks, login, processes):
     relay = processes.start("relay", "clicks", *login("listed", "TLS"))
-    positions = f"{prepared.events}.position"
-    until(
-        lambda: relay.poll() is not None or (read_position(prepared, positions) and "goes to" in relay.said())
-    )
+    until(lambda: relay.poll() is not None or (read_position(prepared) and "goes to" in relay.said()))
     hitstream("notify", "erase", "u1", *login("listed", "TLS"))
     relay.terminate()
     assert relay.wait() == 0, relay.said()

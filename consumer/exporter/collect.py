@@ -16,7 +16,7 @@ from hitstream.errors import HitstreamError
 from hitstream.protocol import Ties
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
-from hitstream.transport.ends import read_head, read_tail
+from hitstream.transport.ends import read_tail
 from hitstream.transport.receiver import Receiver
 from hitstream.transport.results import REPORT_SECONDS, Setup, Status, read_results
 from hitstream.transport.topics import Run, partitions_of
@@ -78,8 +78,8 @@ def refusal(run: Run, setup: Setup, state: Path | None = None) -> str | None:
 
 def find_stream(run: Run) -> str | None:
     """The stream of the events topic or, where no event is kept, that of the oldest results."""
-    if partitions_of(run.cluster, run.events) and (head := read_head(run)):
-        return head.stream
+    if partitions_of(run.cluster, run.events) and (tail := read_tail(run)):
+        return tail.stream
     return next((status.stream for status in _statuses(run)), None)
 
 
@@ -125,8 +125,8 @@ def _batches(run: Run, offsets: Mapping[int, int]) -> Iterator[Iterator[bytes | 
 
 def _to_the_end(receiver: Receiver) -> Iterator[Iterator[bytes | None]]:
     ends = {partition: receiver.span(partition)[1] for partition in receiver.offsets}
-    # At least once, so that Kafka can object to offsets that it does not have.
-    while True:
-        yield map(Message.value, receiver.receive(timeout=0.05))
-        if all(offset >= ends[partition] for partition, offset in receiver.offsets.items()):
-            return
+    yield map(
+        Message.value, receiver.receive(timeout=0.05)
+    )  # so that Kafka can object to offsets that it lacks
+    for messages in receiver.read_to(ends):
+        yield map(Message.value, messages)

@@ -9,9 +9,10 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from hitstream.consumer.exporter.faults import STREAM_FAULTS
 from hitstream.consumer.exporter.health import BOUNDS, Histogram
 from hitstream.consumer.exporter.reader import ResultsReader
-from hitstream.consumer.exporter.summary import LiveModel
+from hitstream.consumer.exporter.summary import LiveModel, RelaySummary
 from hitstream.scoreboard.summary import Pair
 
 Sample = tuple[str, dict[str, str], float | Histogram | None]
@@ -47,6 +48,9 @@ HELP: Final = {
     "result_age_seconds": "Time since the last result, of the shard that has been silent longest.",
     "stalled": "1 if events wait and no new result has come for 30 seconds.",
     "ended": "1 once the model has finished a replay.",
+    "retired": "1 once the model has been retired.",
+    "nothing_scored": "1 while events arrive that the model should score, and it scores none.",
+    "nothing_learned": "1 while events arrive, and the model learns none.",
     "missing_shards": "Shards that have never reported, or that a stalled model waits for.",
     "start_event": "The first event that the model learned.",
     "waiting_events": "Events that the model has seen, and that are not yet due to be learned.",
@@ -55,6 +59,17 @@ HELP: Final = {
     "skipped_total": "Records of the events topic that the consumer left out, or left unscored.",
     "repeated_total": "Results that came again, and were counted once.",
     "rejected_total": "Records of the results topic that were left out.",
+    "relay_records_total": "Records that the relay has read from its source.",
+    "relay_events_total": "Events that the relay has written.",
+    "relay_notices_total": "Notices that the relay has written.",
+    "relay_dead_letters_total": "Records that the relay could not read.",
+    "relay_skipped_total": "Records that the relay left out on purpose.",
+    "relay_lag_records": "Records of the source that the relay has not read yet.",
+    "relay_report_age_seconds": "Time since the relay's last report.",
+    "relay_down": "1 if the relay has not reported for 30 seconds.",
+    "relay_waiting": "1 while the relay waits for a service that is away.",
+    "relay_unreadable": "1 while the relay makes more dead letters than events.",
+    "activity_time_seconds": "Unix time of the run's latest status or report.",
     "exporter_healthy": "1 while the exporter reads the run, hears from Kafka and can checkpoint.",
 }
 
@@ -95,15 +110,35 @@ def _samples(reader: ResultsReader) -> Iterator[Sample]:
         return
     for reason, count in summary["rejected"].items():
         yield "rejected_total", {"reason": reason}, count
+    yield "activity_time_seconds", {}, run_state.latest_activity()
+    faults = {(fault["kind"], fault["model"]) for fault in summary["faults"]}
+    if summary["relay"]:
+        yield from _relay(summary["relay"])
+        for kind in ("relay_down", "relay_waiting", "relay_unreadable"):
+            yield kind, {}, (kind, None) in faults
     for name, model in summary["models"].items():
         health, labels = run_state.models[name], {"model": name}
         yield from _quality(labels, model)
+        yield "retired", labels, model["retired"]
+        if model["retired"]:
+            continue
+        for kind in STREAM_FAULTS:
+            yield kind, labels, (kind, name) in faults
         yield from _health(labels, model)
         yield "event_seconds", labels | {"phase": "rank"}, health.ranking
         yield "event_seconds", labels | {"phase": "learn"}, health.learning
         yield "latency_seconds", labels, health.latency
     for pair in summary["pairs"]:
         yield from _pair(pair, summary["models"])
+
+
+def _relay(relay: RelaySummary) -> Iterator[Sample]:
+    for name in ("records", "events", "notices", "dead_letters"):
+        yield f"relay_{name}_total", {}, relay[name]
+    for reason, count in relay["skipped"].items():
+        yield "relay_skipped_total", {"reason": reason}, count
+    yield "relay_lag_records", {}, relay["lag"]
+    yield "relay_report_age_seconds", {}, relay["age"]
 
 
 def _quality(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:
@@ -114,7 +149,7 @@ def _quality(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:
         at = labels | {"cutoff": cutoff}
         yield "hits_total", at, hits
         for measure in ("hit_rate", "mrr", "ndcg"):
-            yield measure, at, model["window"][measure][cutoff]
+            yield measure, at, None if model["retired"] else model["window"][measure][cutoff]
             yield f"overall_{measure}", at, model[measure][cutoff]
 
 

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Final
 
@@ -14,14 +14,15 @@ from hitstream.checkpoints import CheckpointFolder, NotSaved
 from hitstream.consumer.exporter.collect import check_stream, find_stream
 from hitstream.consumer.exporter.liveness import STALL_SECONDS, Liveness
 from hitstream.consumer.exporter.state import RunState
-from hitstream.consumer.exporter.summary import LiveSummary
+from hitstream.consumer.exporter.summary import Fault, LiveSummary
 from hitstream.consumer.folders import default_folder
 from hitstream.errors import HitstreamError
 from hitstream.scoreboard.board import Scoreboard, checked_window
 from hitstream.transport.cluster import Wait
-from hitstream.transport.ends import read_tail
+from hitstream.transport.ends import Tail, TailWatcher
 from hitstream.transport.identity import Lost
 from hitstream.transport.receiver import Receiver
+from hitstream.transport.results import read_results
 from hitstream.transport.topics import Run, partitions_of
 
 log = logging.getLogger(__name__)
@@ -47,14 +48,14 @@ class ResultsReader:
         self.saved: dict[int, int] | None = None
         """The offsets of the last checkpoint."""
         self._unsaved: str | None = None
+        self._watcher: TailWatcher | None = None
+        self._tail: Tail | None = None
+        self._foreign: str | None = None
+        self._knows_lag = self._deleted = False
 
     def follow(self) -> None:
-        wait = Wait(self.run.cluster, f"see the first event of {self.run.events}", STALL_SECONDS)
-        while (stream := find_stream(self.run)) is None:
-            if self.run.cluster.stop.wait(0.2):
-                return
-            wait.go_on()
-            self._looked_at = time.monotonic()
+        if (stream := find_stream(self.run) or self._await_stream()) is None:
+            return
         path = (self._state or default_folder(stream, "export")) / self.run.name
         with CheckpointFolder(path, log.warning) as folder:
             if saved := folder.latest():
@@ -62,28 +63,29 @@ class ResultsReader:
                 check_stream(run_state, stream, path)
             else:
                 run_state = RunState(stream, Scoreboard(window=self._window, folder=path))
-            receiver = Receiver(
-                self.run.cluster, self.run.results, self.run.group("export"), run_state.offsets
-            )
+            receiver = self._receiver(run_state.offsets)
             with closing(receiver):
                 with self.lock:
+                    self._liveness = Liveness()
                     self._liveness.note_results(run_state, time.monotonic())
                     self.run_state = run_state
                 self._read(receiver, run_state, folder)
 
     def watch(self) -> None:
         """Look at the end of the events topic, apart from the reading: a look can take a while."""
-        while not self.failure:
-            if run_state := self.run_state:
-                self._look(run_state)
-            if self.run.cluster.stop.wait(LOOK_SECONDS if run_state else 0.2):
-                return
+        try:
+            while not self.failure:
+                self._look()
+                if self.run.cluster.stop.wait(LOOK_SECONDS if self._knows_lag else self._pause):
+                    return
+        finally:
+            self._close_watcher()
 
     def trouble(self) -> str | None:
         """Why the figures may be out of date or lost, if they may."""
         silent = time.monotonic() - self._looked_at
         outage = f"Kafka has not answered for {silent:.0f} seconds." if silent > STALL_SECONDS else None
-        return self.failure or outage or self._unsaved
+        return self.failure or outage or self._foreign or self._unsaved
 
     def has_ended(self, models: Collection[str]) -> bool:
         with self.lock:
@@ -91,26 +93,77 @@ class ResultsReader:
             return not self._unsaved and all(name in known and known[name].ended for name in models)
 
     def summary(self) -> LiveSummary | None:
-        """None until the run's stream is known."""
+        """None until the run's stream is known, or its relay has reported."""
         with self.lock:
             if self.run_state is None:
                 return None
             summary = self._liveness.summary(self.run_state, saved=not self._unsaved)
-            summary["problems"] += filter(None, [self.trouble()])
+            if trouble := self.trouble():
+                advice = "See the exporter's output."
+                summary["faults"].append(Fault(kind="exporter", model=None, text=trouble, advice=advice))
+                summary["problems"].append(trouble)
             return summary
 
-    def _look(self, run_state: RunState) -> None:
+    @property
+    def _pause(self) -> float:
+        """Between looks for the stream. The embedded broker keeps little for a reader that comes late."""
+        return 0.2 if self.run.cluster.kind.drops_unread else 1
+
+    def _await_stream(self) -> str | None:
+        """Meanwhile the relay's reports are shown: it may be unable to read any record. None if stopped."""
+        cluster, early = self.run.cluster, RunState("", Scoreboard(window=self._window))
+        wait = Wait(cluster, f"see the first event of {self.run.events}", STALL_SECONDS)
+        with ExitStack() as stack:
+            receiver = None
+            while not (self._tail or self.failure or cluster.stop.wait(self._pause)):
+                wait.go_on()
+                if receiver is None and partitions_of(cluster, self.run.results):
+                    receiver = stack.enter_context(closing(self._receiver({}, follows=False)))
+                values = [message.value() for message in receiver.receive(BATCH, 0)] if receiver else []
+                if read_results(values).statuses:
+                    return find_stream(self.run)
+                with self.lock:
+                    early.take(values)
+                    self._liveness.note_results(early, time.monotonic())
+                    self.run_state = early if early.relay else None
+        return self._tail.stream if self._tail else None
+
+    def _receiver(self, offsets: Mapping[int, int], follows: bool = True) -> Receiver:
+        return Receiver(self.run.cluster, self.run.results, self.run.group("export"), offsets, follows)
+
+    def _look(self) -> None:
         # Reading a topic creates it, and one that was deleted should stay so.
-        tail = read_tail(self.run) if partitions_of(self.run.cluster, self.run.events) else None
+        if partitions_of(self.run.cluster, self.run.events):
+            self._watcher = self._watcher or TailWatcher(self.run)
+            try:
+                self._tail = self._watcher.tail()
+            except Lost:
+                self._close_watcher()
+        else:
+            self._close_watcher()
         self._looked_at = time.monotonic()
-        if tail and tail.stream != run_state.stream:
-            raise Lost(
-                f"The topic {self.run.events} was deleted and created again: it held the stream "
-                f"{run_state.stream!r} and now holds {tail.stream!r}. Start the exporter again."
-            )
-        if tail:
-            with self.lock:
-                self._liveness.note_stream(run_state, tail.next_seq)
+        with self.lock:
+            if not (self.run_state and self.run_state.stream):
+                return
+            self._knows_lag, self._foreign = True, None
+            if self._tail and self._tail.stream == self.run_state.stream:
+                self._liveness.note_stream(self.run_state, self._tail.next_seq)
+            elif self._tail:
+                change = f"it held the stream {self.run_state.stream!r} and now holds {self._tail.stream!r}"
+                if self._deleted:
+                    raise Lost(
+                        f"The topic {self.run.events} was deleted and created again: {change}. "
+                        "Start the exporter again."
+                    )
+                self._foreign = (
+                    f"A writer has started over in {self.run.events}: {change}. "
+                    "The figures are those of the first. Give the new stream a --run of its own."
+                )
+
+    def _close_watcher(self) -> None:
+        if self._watcher:
+            self._watcher.close()
+            self._watcher, self._deleted = None, True
 
     def _read(self, receiver: Receiver, run_state: RunState, folder: CheckpointFolder) -> None:
         stop, told = self.run.cluster.stop, set[str]()

@@ -79,6 +79,11 @@ class RunState:
             )
         return None
 
+    def latest_activity(self) -> float | None:
+        """Unix time, by the clocks of the run's parts."""
+        times = [status.at for health in self.models.values() for status in health.shards.values()]
+        return max([*times, self.relay.report.at] if self.relay else times, default=None)
+
     def problems(self) -> list[str]:
         """What a reader of the figures should know, in sentences."""
         found = []

@@ -12,6 +12,7 @@ from hitstream.checkpoints import CheckpointFolder
 from hitstream.consumer.exporter.collect import find_ties
 from hitstream.consumer.folders import default_folder
 from hitstream.consumer.model.checkpointing import Progress, last_saved
+from hitstream.consumer.model.vitals import Vitals
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
 from hitstream.models.specs import Spec
@@ -19,7 +20,7 @@ from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import user_groups
 from hitstream.transport.reader import Arrival, EventReader
-from hitstream.transport.results import ResultWriter, Setup
+from hitstream.transport.results import Complaint, ResultWriter, Setup
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run, refuse_compacted
 
@@ -99,7 +100,13 @@ def consume(
         if setup.start:
             log.warning(f"{spec.name} starts from event {setup.start:,}, the oldest that Kafka still kept.")
         _Loop(
-            run, engine, reader, sender, ResultWriter(setup, index, spec.text, spec.incumbent), progress
+            run,
+            engine,
+            reader,
+            sender,
+            ResultWriter(setup, index, spec.text, spec.incumbent),
+            progress,
+            Vitals(engine, shard),
         ).work()
 
 
@@ -111,6 +118,7 @@ class _Loop:
     sender: Sender
     results: ResultWriter
     progress: Progress | None
+    vitals: Vitals
 
     def work(self) -> None:
         limit, status_at, told = 16, time.monotonic() + STATUS_SECONDS, self._news()
@@ -158,6 +166,7 @@ class _Loop:
             return 0
         block = part.block
         ranks, rank_seconds, learn_seconds, top = self.engine.process(block)
+        self.vitals.observe(block, ranks, part.live, time.monotonic())
         groups = block.user.spread(user_groups(block.user.values))
         records = self.results.results(
             block.first, ranks, groups, rank_seconds, learn_seconds, part.sent, top
@@ -165,13 +174,14 @@ class _Loop:
         self.sender.send(records, self.results.key)
         return len(ranks)
 
-    def _news(self) -> tuple[int, int, dict[str, int]]:
-        return self.reader.next_seq, self.engine.users, {**self.engine.counts, **self.reader.counts}
+    def _news(self) -> tuple[int, int, dict[str, int], list[Complaint]]:
+        counts = {**self.engine.counts, **self.reader.counts}
+        return self.reader.next_seq, self.engine.users, counts, self.vitals.complaints(time.monotonic())
 
     def _tell(self) -> None:
-        seq, users, counts = self._news()
+        seq, users, counts, complaints = self._news()
         status = self.results.status(
-            seq, users, self.engine.items, counts, self.reader.ended, self.engine.waiting
+            seq, users, self.engine.items, counts, self.reader.ended, self.engine.waiting, complaints
         )
         self.sender.send([status], self.results.key)
 

@@ -15,6 +15,58 @@ tests:
           - exp_labels: {severity: warning, run: r, model: dead}
             exp_annotations: {summary: "dead gives no results in run r, though events wait."}
 
+  - name: A model that works in vain alerts once that has lasted
+    interval: 1m
+    input_series:
+      - {series: 'hitstream_nothing_scored{run="r",model="idle"}', values: 0 1x5}
+      - {series: 'hitstream_nothing_scored{run="r",model="blind"}', values: 0 1 0x4}
+      - {series: 'hitstream_nothing_learned{run="r",model="idle"}', values: 0x6}
+      - {series: 'hitstream_nothing_learned{run="r",model="blind"}', values: 0 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: HitstreamNothingScored}
+      - eval_time: 3m
+        alertname: HitstreamNothingScored
+        exp_alerts:
+          - exp_labels: {severity: warning, run: r, model: idle}
+            exp_annotations: {summary: "Events arrive in run r, and idle scores none. /summary says why."}
+      - eval_time: 3m
+        alertname: HitstreamNothingLearned
+        exp_alerts:
+          - exp_labels: {severity: warning, run: r, model: blind}
+            exp_annotations: {summary: "Events arrive in run r, and blind learns none. /summary says why."}
+
+  - name: A relay in trouble alerts, and one that restarts or catches up does not
+    interval: 1m
+    input_series:
+      - {series: 'hitstream_relay_down{run="dead"}', values: 0 1x20}
+      - {series: 'hitstream_relay_waiting{run="dead"}', values: 0x21}
+      - {series: 'hitstream_relay_down{run="held"}', values: 0x21}
+      - {series: 'hitstream_relay_waiting{run="held"}', values: 0 1x20}
+      - {series: 'hitstream_relay_down{run="fine"}', values: 0 0 0 1 0x17}
+      - {series: 'hitstream_relay_waiting{run="fine"}', values: 0x21}
+      - {series: 'hitstream_relay_unreadable{run="garbled"}', values: 0 1x20}
+      - {series: 'hitstream_relay_unreadable{run="fine"}', values: 0 0 0 1 0x17}
+      - {series: 'hitstream_relay_lag_records{run="slow"}', values: 0+600x20}
+      - {series: 'hitstream_relay_lag_records{run="fine"}', values: 90000-600x20}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: HitstreamRelayDown
+        exp_alerts:
+          - exp_labels: {severity: critical, run: dead}
+            exp_annotations: {summary: "The relay of run dead is down, or waits for a service. /summary says which."}
+          - exp_labels: {severity: critical, run: held}
+            exp_annotations: {summary: "The relay of run held is down, or waits for a service. /summary says which."}
+      - eval_time: 3m
+        alertname: HitstreamRelayUnreadable
+        exp_alerts:
+          - exp_labels: {severity: critical, run: garbled}
+            exp_annotations: {summary: "The relay of run garbled cannot read most records. /summary says why."}
+      - eval_time: 15m
+        alertname: HitstreamRelayLagGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, run: slow}
+            exp_annotations: {summary: "The relay of run slow falls ever further behind its source."}
+
   - name: Only a lag that is large and keeps growing alerts
     interval: 1m
     input_series:

@@ -8,6 +8,41 @@ groups:
         annotations:
           summary: "{{ $labels.model }} gives no results in run {{ $labels.run }}, though events wait."
 
+      - alert: HitstreamNothingScored
+        expr: max by (run, model) (hitstream_nothing_scored) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events arrive in run {{ $labels.run }}, and {{ $labels.model }} scores none. /summary says why."
+
+      - alert: HitstreamNothingLearned
+        expr: max by (run, model) (hitstream_nothing_learned) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events arrive in run {{ $labels.run }}, and {{ $labels.model }} learns none. /summary says why."
+
+      - alert: HitstreamRelayDown
+        expr: max by (run) (hitstream_relay_down + hitstream_relay_waiting) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The relay of run {{ $labels.run }} is down, or waits for a service. /summary says which."
+
+      - alert: HitstreamRelayUnreadable
+        expr: max by (run) (hitstream_relay_unreadable) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The relay of run {{ $labels.run }} cannot read most records. /summary says why."
+
+      - alert: HitstreamRelayLagGrowing
+        expr: max by (run) (hitstream_relay_lag_records > 1000 and deriv(hitstream_relay_lag_records[5m]) > 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The relay of run {{ $labels.run }} falls ever further behind its source."
+
       - alert: HitstreamLagGrowing
         expr: max by (run, model) (hitstream_lag_events > 1000 and deriv(hitstream_lag_events[5m]) > 0)
         for: 10m

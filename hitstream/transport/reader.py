@@ -46,6 +46,8 @@ class Arrival:
     block: Block
     sent: NDArray[np.float64]
     """When each event was written to Kafka, in Unix seconds."""
+    live: bool = False
+    """Whether the last was relayed."""
 
 
 class EventReader:
@@ -187,4 +189,4 @@ class EventReader:
 
     def _arrival(self, records: list[EventRecord], messages: list[Message]) -> Arrival:
         sent = np.array([stamp for _, stamp in map(Message.timestamp, messages)], np.float64) / 1000
-        return Arrival(as_block(records, self._details), sent)
+        return Arrival(as_block(records, self._details), sent, records[-1].live)

@@ -4,21 +4,17 @@ import json
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
 from urllib.error import HTTPError
-from urllib.request import urlopen
 
 import numpy as np
 import pytest
 from confluent_kafka import TopicPartition
-from prometheus_client.parser import text_string_to_metric_families
 from pytest import approx
 
 from hitstream import evaluate
 from hitstream.consumer.exporter.collect import collect
 from hitstream.consumer.exporter.metrics import HELP
-from hitstream.consumer.exporter.reader import ResultsReader
-from hitstream.consumer.exporter.server import Server, export
+from hitstream.consumer.exporter.server import Server
 from hitstream.consumer.exporter.state import RunState
 from hitstream.consumer.model.consume import consume
 from hitstream.errors import HitstreamError
@@ -28,11 +24,23 @@ from hitstream.models.specs import parse_specs
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
 from hitstream.transport.brokers import embedded_broker
+from hitstream.transport.results import RelayReport
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
-from tests.consumer.exporter.support import STREAM, groups_of, publish, writer
+from tests.consumer.exporter.support import (
+    exporting,
+    get,
+    groups_of,
+    last_event,
+    publish,
+    reached,
+    scrape,
+    send,
+    summary,
+    writer,
+)
 from tests.scoreboard import plain
 from tests.support import ROOT, hitstream, missing
-from tests.transport.support import Processes, beside, put, run_on, until, where
+from tests.transport.support import Processes, run_on, until, where
 
 GROUPS = groups_of(0, 21_000)
 RANKS = {
@@ -47,56 +55,9 @@ def run(run_name):
         yield run_on(address, run_name)
 
 
-@contextmanager
-def exporting(run, state, *others):
-    """Gives the address, and the future that tells how the exporter ended."""
-    servers = []
-
-    def work(run):
-        runs = [run, *(Run.named(run.cluster, name) for name in others)]
-        with Server([ResultsReader(one, state, 5000, 60) for one in runs], "127.0.0.1:0") as server:
-            servers.append(server)
-            export(server, run.cluster.stop)
-
-    with beside(work, run) as future:
-        yield until(lambda: servers)[0].url, future
-
-
-def get(url):
-    with urlopen(url) as response:
-        return response.read().decode()
-
-
-def scrape(url):
-    """Values by their short name and their labels' values, in the order of the labels' names."""
-    return {
-        (
-            sample.name.removeprefix("hitstream_"),
-            *(v for k, v in sorted(sample.labels.items()) if k != "run"),
-        ): sample.value
-        for family in text_string_to_metric_families(get(f"{url}/metrics"))
-        for sample in family.samples
-    }
-
-
-def summary(url, run):
-    return json.loads(get(f"{url}/summary"))["runs"].get(run.name, {"models": {}})
-
-
-def reached(url, run, **events):
-    return until(lambda: {name: m["events"] for name, m in summary(url, run)["models"].items()} == events)
-
-
-def last_event(run, seq, stream=STREAM):
-    put(run, {"v": 1, "stream": stream, "seq": seq, "time": 0, "user": "u", "item": "i"})
-
-
-def send(run, *records):
-    put(run, *records, topic=run.results)
-
-
 def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, tmp_path):
     last_event(run, 20_999)
+    send(run, RelayReport(skipped={"filtered": 1}, lag=0).encode())
     with exporting(run, tmp_path) as (url, _):
         for name, start, stop in [(2, 0, 15_000), (0, 0, 70), (1, 0, None), (0, 70, None), (2, 9000, None)]:
             name = list(RANKS)[name]

@@ -58,23 +58,31 @@ def _columns(figures: dict[str, Any]) -> list[tuple[str, str]]:
     columns = figures["reading"]["columns"]
     user, *fallbacks = columns["user"]
     rows = [(user, "user"), *((name, "user, where there is none yet") for name in fallbacks)]
-    rows.append((columns["item"], "item"))
+    further = columns.get("fallbacks", {})
+    rows += [
+        (columns["item"], "item"),
+        *((name, "item, where there is none yet") for name in further.get("item", ())),
+    ]
     if columns["time"]:
         epoch = datetime.fromtimestamp(0, UTC)
         first, last = (epoch + timedelta(seconds=figures[end]) for end in ("first_time", "last_time"))
-        rows.append((" + ".join(columns["time"]), f"time, {first:%Y-%m-%d %X} to {last:%Y-%m-%d %X} UTC"))
+        sources = filter(None, [*columns["time"], columns.get("offset")])
+        rows.append((" + ".join(sources), f"time, {first:%Y-%m-%d %X} to {last:%Y-%m-%d %X} UTC"))
     if columns["rating"]:
         rows.append((columns["rating"], "rating"))
     for column, source in columns["details"].items():
         detail, _, name = column.partition(".")
         values = f" {name!r}, {figures['values'][column]:,} values" if name else ""
-        rows.append((source, PARTS[detail] + values))
+        rows.append((" or ".join([source, *further.get(column, ())]), PARTS[detail] + values))
     leaks, unused = figures["reading"]["left_out"], figures["reading"]["unused_columns"]
     return rows + [(name, "left out as a leak" if name in leaks else "not used") for name in unused]
 
 
 def _figures(figures: dict[str, Any]) -> list[tuple[str, str]]:
     reading, best = figures["reading"], figures["best_hit_rate"]
+    sparsity, paper = f"{figures['sparsity']:.6%}", figures["paper_sparsity"]
+    if paper is not None and f"{paper:.6%}" != sparsity:
+        sparsity += f" ({paper:.6%} with repeats, as the paper counts)"
     aside = {"Bad rows skipped": reading["skipped_rows"], "Notices": figures["notices"]}
     aside |= {f"Removed by {option}": count for option, count in reading["filtered_rows"].items()}
     return [
@@ -82,7 +90,7 @@ def _figures(figures: dict[str, Any]) -> list[tuple[str, str]]:
             (name.replace("_", " ").capitalize(), f"{figures[name]:,}")
             for name in ("events", "users", "items", "attribute_values")
         ),
-        ("Sparsity", f"{figures['sparsity']:.6%}"),
+        ("Sparsity", sparsity),
         ("Repeats", f"{figures['repeat_share']:.1%} of events have a user and item that met before"),
         ("Heaviest user", f"{figures['heaviest_user_share']:.1%} of events"),
         ("Equal times", f"{figures['equal_time_share']:.1%} of events have the time of the one before"),

@@ -1,7 +1,7 @@
 """A log's columns as numbers, so that each distinct value becomes a Python object only once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Final
 
@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hitstream.events import Codes, Column, first_appearances
-from hitstream.logs.fields.cells import coded_type
+from hitstream.logs.fields.cells import coded_type, split
 
 Build = Callable[[pl.DataFrame], Sequence[Any]]
 MOST_KEYS: Final = 1 << 24
@@ -69,3 +69,24 @@ class Coded:
     @cached_property
     def _kept(self) -> NDArray[np.object_]:
         return np.fromiter(self._build(self.distinct), object, len(self.distinct))
+
+
+def values_of(part: str, cells: pl.DataFrame) -> list[Any]:
+    """What events carry as their `part`, for each row of its columns."""
+    if part in ("user", "item", "type"):
+        return cells.to_series().to_list()
+    if part == "served":
+        return [None if cell is None else split(cell) for cell in cells.to_series().to_list()]
+    names = [column.partition(".")[2] for column in cells.columns]
+    read = str if part == "context" else split
+    return [
+        {name: value for name, cell in zip(names, row, strict=True) if cell and (value := read(cell))} or None
+        for row in cells.iter_rows()
+    ]
+
+
+def column_of_events(part: str, cells: pl.DataFrame) -> Column[Any]:
+    """For one batch. Only context and attributes cost enough to build each distinct value just once."""
+    if "." not in cells.columns[0] or cells.is_empty():
+        return Column(values_of(part, cells))
+    return Coded(cells, partial(values_of, part), 0).columns([0, len(cells)])[0]

@@ -17,13 +17,15 @@ def describe(log: Log) -> dict[str, Any]:
     # The paper has one third dimension, which describes the item. A log without one has its context there.
     third = log.columns("item_attributes") or log.columns("context")
     attribute_values = sum(values[name] for name in third)
+    cells = users * items * max(attribute_values, 1)
     scored = events - users
     return {
         "events": events,
         "users": users,
         "items": items,
         "attribute_values": attribute_values,
-        "sparsity": 1 - events / (users * items * max(attribute_values, 1)),
+        "sparsity": max(0.0, 1 - frame.select("user", "item", *third).n_unique() / cells),
+        "paper_sparsity": 1 - events / cells if events <= cells else None,
         "repeat_share": 1 - frame.select("user", "item").n_unique() / events,
         "heaviest_user_share": int(frame["user"].unique_counts().to_numpy().max()) / events,
         "equal_time_share": int((frame["time"].diff() == 0).sum()) / events,

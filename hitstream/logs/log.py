@@ -14,9 +14,8 @@ import orjson
 import polars as pl
 import xxhash
 
-from hitstream.events import DETAILS, Block, Detail, Notice
-from hitstream.logs.coding import Coded
-from hitstream.logs.fields.cells import split
+from hitstream.events import DETAILS, Attributes, Block, Detail, Notice
+from hitstream.logs.coding import Coded, values_of
 
 MOST_DETAILS_KEPT: Final = 1 << 17
 TOGETHER: Final = 1 << 13
@@ -36,13 +35,31 @@ class Log:
     """How it was read and what was left out, as JSON holds it."""
     notices: tuple[tuple[int, Notice], ...] = field(default=(), repr=False)
     """Each after the number of events that come before it."""
+    products: pl.DataFrame | None = field(default=None, repr=False)
+    """The rows of `--items`: `item`, perhaps `label`, and the `item_attributes.NAME` that events carry."""
     _coded: dict[str, Coded] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (self.frame, self.reading, self.notices)
+        return type(self), (self.frame, self.reading, self.notices, self.products)
+
+    @cached_property
+    def catalogue(self) -> Mapping[str, Attributes]:
+        """The attributes of each item in `--items`, whether it has events or not."""
+        if self.products is None:
+            return {}
+        cells = self.products.drop("item", "label", strict=False)
+        found = values_of("item_attributes", cells) if cells.width else [None] * len(self.products)
+        return {item: attributes or {} for item, attributes in zip(self.products["item"], found, strict=True)}
+
+    @cached_property
+    def labels(self) -> Mapping[str, str]:
+        """The items' titles in `--items`, for people to read."""
+        if self.products is None or "label" not in self.products.columns:
+            return {}
+        return dict(self.products.select("item", "label").drop_nulls().iter_rows())
 
     def columns(self, detail: str) -> list[str]:
         """The frame's columns that hold a detail."""
@@ -103,19 +120,5 @@ class Log:
             if name not in self._coded:
                 keep_up_to = MOST_DETAILS_KEPT if name in DETAILS else inf
                 frame = pl.DataFrame([self.frame[column] for column in self.columns(name)])
-                self._coded[name] = Coded(frame, partial(_values, name), keep_up_to)
+                self._coded[name] = Coded(frame, partial(values_of, name), keep_up_to)
             return self._coded[name]
-
-
-def _values(part: str, cells: pl.DataFrame) -> list[Any]:
-    """What events carry as their `part`, for each row of its columns."""
-    if part in ("user", "item", "type"):
-        return cells.to_series().to_list()
-    if part == "served":
-        return [None if cell is None else split(cell) for cell in cells.to_series().to_list()]
-    names = [column.partition(".")[2] for column in cells.columns]
-    read = str if part == "context" else split
-    return [
-        {name: value for name, cell in zip(names, row, strict=True) if cell and (value := read(cell))} or None
-        for row in cells.iter_rows()
-    ]

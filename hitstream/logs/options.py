@@ -14,7 +14,8 @@ class LogOptions:
 
     user: Sequence[str] = ()
     """The user's column, then those to fall back on where it is empty."""
-    item: str | None = None
+    item: str | Sequence[str] | None = None
+    """Of several, the first that a record has."""
     time: str | None = None
     context: Sequence[str] = ()
     item_attribute: Sequence[str] = ()
@@ -22,6 +23,8 @@ class LogOptions:
     type: str | None = None
     served: str | None = None
     rating: str | None = None
+    preset: str | None = None
+    missing: Sequence[str] = ()
 
     format: str | None = None
     header: Sequence[str] = ()
@@ -45,6 +48,10 @@ class LogOptions:
             if field.default == ():
                 names = getattr(self, field.name) or ()
                 object.__setattr__(self, field.name, (names,) if isinstance(names, str) else tuple(names))
+        if not isinstance(self.item, str | None):
+            object.__setattr__(
+                self, "item", tuple(self.item) if len(self.item) > 1 else next(iter(self.item), None)
+            )
         object.__setattr__(self, "header", tuple(n.strip() for text in self.header for n in text.split(",")))
         for name in ("min_user_events", "min_item_events", "sample_users", "limit"):
             if (count := getattr(self, name)) is not None and count < 1:
@@ -53,7 +60,8 @@ class LogOptions:
             raise HitstreamError(f"--sample-seed must be 0 or more, not {self.sample_seed}.")
 
     def named_columns(self) -> list[str]:
-        given = (*self.user, self.item, self.time, self.type, self.served, self.rating)
+        items = [self.item] if isinstance(self.item, str) else self.item or ()
+        given = (*self.user, *items, self.time, self.type, self.served, self.rating)
         given += (*self.context, *self.item_attribute, *self.user_attribute)
         return [name for text in given if text for name in text.split(",")]
 

@@ -1,8 +1,8 @@
 """From a file, a frame or events to a `Log`."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Final
 
@@ -10,15 +10,20 @@ import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
-from hitstream.logs.companions import AttributeTable, read_notices
+from hitstream.logs.companions import AttributeTable, attribute_tables, read_notices
 from hitstream.logs.fields.cells import coded_type
-from hitstream.logs.fields.columns import Columns, choose_columns
-from hitstream.logs.fields.names import usual
+from hitstream.logs.fields.choose import Chooser
+from hitstream.logs.fields.doubts import check_ids, too_unique
+from hitstream.logs.fields.mapping import NAMED_DETAILS, FieldMapping
+from hitstream.logs.fields.names import is_session, may_be_time, short, usual
+from hitstream.logs.fields.presets import preset
 from hitstream.logs.fields.rows import Rows
-from hitstream.logs.fields.times import calendar, seconds
+from hitstream.logs.fields.times import are_dates, calendar, seconds
+from hitstream.logs.fields.values import ITEMLESS, NO_USER, OTHER_TYPE
+from hitstream.logs.files.paths import ROW
 from hitstream.logs.files.records import events_table, is_frame
 from hitstream.logs.files.sources import open_table
-from hitstream.logs.files.table import ROW, RecordTable
+from hitstream.logs.files.table import RecordTable
 from hitstream.logs.filters import filtered
 from hitstream.logs.leaks import SEEN_WHILE_RANKING, evidence, leaking
 from hitstream.logs.log import Log
@@ -39,6 +44,7 @@ def read_log(source: Any, options: LogOptions = DEFAULTS) -> Log:
     elif isinstance(source, Iterable):
         table, notices = events_table(source)
         carried: dict[str, Any] = {part: part for part in ("type", "served") if part in table.columns}
+        carried["context"] = options.context or [c for c in table.columns if c.startswith("context.")]
         if "time" not in table.columns:
             carried["time"] = "none"
         log = _read(table, replace(options, time_format="s", **carried), notices)
@@ -48,33 +54,31 @@ def read_log(source: Any, options: LogOptions = DEFAULTS) -> Log:
 
 
 def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, Notice]] = ()) -> Log:
-    paths = {"item": options.items, "user": options.users}
-    companions = [
-        AttributeTable.read(part, path, options) for part, path in paths.items() if path is not None
-    ]
-    columns = _plan(table, [name for companion in companions for name in companion.columns], options)
-    rows = Rows(table, columns, options)
+    companions = attribute_tables(options)
+    mapping = _choose(
+        table, [name for companion in companions for name in companion.offered(options)], options
+    )
+    rows = Rows(table, mapping, options.skip_bad_rows)
     frame = rows.read()
+    if table.format != "events":
+        check_ids(frame, mapping)
 
-    removed: Counter[str] = Counter()
+    removed = Counter(rows.filtered)
     for option, kept in filtered(frame, options):
         removed[option] += len(frame) - len(kept)
         frame = kept
     if frame.is_empty():
         causes = [f"{count:,} skipped (each {fault})" for fault, count in rows.skipped.items()]
         causes += [f"{count:,} removed by {option}" for option, count in removed.items()]
-        raise HitstreamError(f"{table.name} has no events: {', '.join(causes) or 'its rows are blank'}.")
-
-    remarks = [*table.remarks]
-    if not columns.time and options.time != "none":
-        remarks.append(
-            "No column is called like a time, so the rows' order is the order, one second apart. See --time."
+        advice = f" {rows.advice(NO_USER)}" if NO_USER in rows.skipped else ""
+        raise HitstreamError(
+            f"{table.name} has no events: {', '.join(causes) or 'its rows are blank'}.{advice}"
         )
-    if rows.repeated_headers:
-        remarks.append(f"Passed over {rows.repeated_headers:,} repeat(s) of the header.")
-    remarks += [f"Skipped {count:,} row(s): each {fault}." for fault, count in rows.skipped.items()]
+
+    remarks = _remarks(table, rows, mapping, options)
     for companion in companions:
-        frame, unlisted = companion.join(frame, columns.details)
+        remarks += _table_remarks(companion, mapping, options)
+        frame, unlisted = companion.select(mapping.details).join(frame)
         if unlisted:
             remarks.append(f"{companion.name} does not list the {companion.part} of {unlisted:,} event(s).")
 
@@ -83,37 +87,88 @@ def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, No
         notices += read_notices(options.notices, frame["time"], options)
 
     frame = frame.with_columns(time=seconds(frame["time"]))
-    derived = {part: name for part, name in columns.details.items() if part not in frame.columns}
+    derived = {part: name for part, name in mapping.details.items() if name in mapping.derived}
     frame = frame.with_columns(
         **{p: calendar(n, frame["time"]).cast(coded_type()) for p, n in derived.items()}
     )
-    left_out = {}
-    for column, kappa in leaking(frame, _unasked(table, columns, options)).items():
-        detail, name = column.partition(".")[0], columns.details.pop(column)
-        left_out[name] = kappa
-        remarks.append(
-            f"Left out as a leak: {evidence(detail, name, kappa)}, so it would tell models part of the answer. "
-            f"If it is known before the user chooses, name it with --{_option(detail).replace('_', '-')}."
-        )
+    unasked = _unasked(table, mapping, options)
+    leaks = leaking(frame, [column for column in unasked if column.partition(".")[0] in SEEN_WHILE_RANKING])
+    dropped = {column: _why_left_out(frame, column, mapping.details[column], leaks) for column in unasked}
+    remarks += filter(None, dropped.values())
+    left_out = {mapping.details[column]: kappa for column, kappa in leaks.items()}
+    mapping = replace(
+        mapping, details={part: name for part, name in mapping.details.items() if not dropped.get(part)}
+    )
+    used = {path.removesuffix("[]") for path in mapping.paths()} | set(mapping.paths())
     reading = {
         "source": table.name,
         "format": table.format,
         "options": options.given(),
-        "columns": asdict(columns),
-        "unused_columns": [name for name in table.columns if name not in columns.used()],
+        "columns": mapping.as_json(),
+        "unused_columns": [name for name in table.columns if name not in used],
         "left_out": left_out,
         "skipped_rows": rows.skipped.total(),
         "filtered_rows": dict(removed),
         "remarks": remarks,
     }
-    frame = frame.select("time", "user", "item", *columns.details).rechunk()
-    return Log(frame, reading, tuple(sorted(notices, key=lambda placed: placed[0])))
+    return Log(
+        frame=frame.select("time", "user", "item", *mapping.details).rechunk(),
+        reading=reading,
+        notices=tuple(sorted(notices, key=lambda placed: placed[0])),
+        products=next((c.products(mapping.details) for c in companions if c.part == "item"), None),
+    )
 
 
-def _unasked(table: RecordTable, columns: Columns, options: LogOptions) -> list[str]:
-    """The columns that could leak, and were found by their prefix. What an `Event` carries was asked for."""
-    details = [d for d in SEEN_WHILE_RANKING if table.format != "events" and not getattr(options, _option(d))]
-    return [column for column in columns.details if column.partition(".")[0] in details]
+def _remarks(table: RecordTable, rows: Rows, mapping: FieldMapping, options: LogOptions) -> list[str]:
+    remarks = [*table.remarks]
+    if not mapping.time and options.time != "none":
+        remarks.append(
+            "No column is called like a time, so the rows' order is the order, one second apart. See --time."
+        )
+    if not options.user and is_session(mapping.user[0]):
+        remarks.append(f"No column is called like a user, so each {mapping.user[0]!r} is one. See --user.")
+    if rows.repeated_headers:
+        remarks.append(f"Passed over {rows.repeated_headers:,} repeat(s) of the header.")
+    if count := rows.filtered[OTHER_TYPE]:
+        remarks.append(f"Filtered {count:,} row(s) of a type other than {', '.join(mapping.types)}.")
+    if count := rows.filtered[ITEMLESS]:
+        remarks.append(
+            f"Filtered {count:,} row(s) without an item in {' or '.join(mapping.sources('item'))}."
+        )
+    return remarks + [f"Skipped {count:,} row(s): each {fault}." for fault, count in rows.skipped.items()]
+
+
+def _table_remarks(table: AttributeTable, mapping: FieldMapping, options: LogOptions) -> Iterator[str]:
+    if bands := [short(name) for name in table.bands if name in mapping.joined]:
+        yield f"{table.name}: the numbers of {', '.join(bands)} are put into bands."
+    if not options.item_attribute and (unique := [short(n) for n in table.unique if n not in mapping.joined]):
+        yield (
+            f"{table.name}: left out {', '.join(unique)}, in which nearly every item has a value of its own. "
+            "To use such a column, name it with --item-attribute."
+        )
+
+
+def _why_left_out(
+    frame: pl.DataFrame, column: str, source: str, leaks: Mapping[str, float | None]
+) -> str | None:
+    detail = column.partition(".")[0]
+    option = "--" + _option(detail).replace("_", "-")
+    if column in leaks:
+        return (
+            f"Left out as a leak: {evidence(detail, source, leaks[column])}, so it would tell models part of the "
+            f"answer. If it is known before the user chooses, name it with {option}."
+        )
+    owner = too_unique(frame, column, source)
+    return (
+        owner
+        and f"Left out {source!r}, which is all but unique to {owner}. To use it, name it with {option}."
+    )
+
+
+def _unasked(table: RecordTable, mapping: FieldMapping, options: LogOptions) -> list[str]:
+    """The columns that were found by their prefix. What an `Event` carries was asked for."""
+    details = [d for d in NAMED_DETAILS if table.format != "events" and not getattr(options, _option(d))]
+    return [column for column in mapping.details if column.partition(".")[0] in details]
 
 
 def _option(detail: str) -> str:
@@ -128,15 +183,59 @@ def _placed(notices: Sequence[tuple[int, Notice]], rows: pl.Series) -> list[tupl
     return list(zip(places.tolist(), (notice for _, notice in notices), strict=True))
 
 
-def _plan(table: RecordTable, joined: list[str], options: LogOptions) -> Columns:
+def _choose(table: RecordTable, joined: list[str], options: LogOptions) -> FieldMapping:
     if twice := sorted(set(joined) & set(table.columns)):
         raise HitstreamError(f"{twice[0]!r} is both in the log and in --items or --users. Rename one.")
+    base = preset(options.preset)
     try:
-        columns = choose_columns(table.columns, joined, options)
+        mapping = Chooser(
+            own=table.columns, joined=joined, options=options, base=base, peek=table.peek
+        ).mapping()
     except HitstreamError as error:
         headless = table.format in ("csv", "tsv") and not any(map(usual, table.columns))
         hint = " If the file has no header, give --format, or name its columns with --header." * headless
         raise HitstreamError(f"{table.name}: {error}{hint}") from None
-    if options.notices is not None and not columns.time:
+    if base:
+        return _fitted(mapping, table, options)
+    if mapping.time:
+        return mapping
+    if mapping.derived:
+        raise HitstreamError(
+            f"--context {mapping.derived[0]} needs a column of that name, or a time. Give --time."
+        )
+    if options.notices is not None:
         raise HitstreamError(f"--notices are placed by time, and {table.name} has none. Give --time.")
-    return columns
+    unused = [name for name in table.columns if may_be_time(name) and name not in mapping.paths()]
+    if (
+        not options.time
+        and unused
+        and (dates := [cells.name for cells in table.peek(unused) if are_dates(cells)])
+    ):
+        raise HitstreamError(
+            f"{table.name}: no column has a usual name for the time, but {' and '.join(map(repr, dates))} hold(s) "
+            "times. Name the event's with --time, or keep the rows' order with --time none."
+        )
+    return mapping
+
+
+def _fitted(mapping: FieldMapping, table: RecordTable, options: LogOptions) -> FieldMapping:
+    """A preset's mapping, less the attributes that this log never has."""
+    own = set(mapping.selection(table.columns).paths)
+    needed = {
+        "user": mapping.user,
+        "item": mapping.sources("item"),
+        "time": mapping.time,
+        "type": mapping.sources("type"),
+    }
+    for part, paths in needed.items():
+        if paths and not own & set(paths):
+            raise HitstreamError(
+                f"{table.name} has no {' or '.join(paths)}, where --preset {options.preset} has the {part}. "
+                f"Name its field with --{part}."
+            )
+    absent = [part for part in mapping.parts() if not own & set(mapping.sources(part))]
+    return replace(
+        mapping,
+        details={part: name for part, name in mapping.details.items() if part not in absent},
+        fallbacks={part: names for part, names in mapping.fallbacks.items() if part not in absent},
+    )

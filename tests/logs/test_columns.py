@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hitstream.errors import HitstreamError
 from hitstream.events import MAX_CELL_VALUES, MAX_ID_BYTES, Event, Notice
-from hitstream.logs.fields.cells import user_id, user_ids
+from hitstream.logs.fields.cells import user_ids
 from hitstream.logs.files import text as files
 from tests.logs.support import entries, pairs
 
@@ -157,7 +157,6 @@ ids = st.sampled_from([None, "7", "1:7", "anonymous:1:7", "anonymous:0:anonymous
 def test_ids_from_different_columns_never_meet(rows):
     frame = pl.DataFrame(rows, dict.fromkeys("abc", pl.String), orient="row")
     users = frame.select(user_ids([pl.col(name) for name in "abc"])).to_series().to_list()
-    assert users == list(map(user_id, rows))
     origins = [next(((place, id) for place, id in enumerate(row) if id), None) for row in rows]
     assert len(set(users)) == len(set(origins)) == len(set(zip(users, origins, strict=True)))
 
@@ -197,7 +196,7 @@ def test_tables_of_items_and_users_are_joined(read, write):
         Event("5", "01", 1, {}, {"zip": ["01234"]}),
     ]
     assert "does not list the item of 1 event" in log.reading["remarks"][-1]
-    assert read(text, items=items).names("item_attributes") == ["title", "genres"]
+    assert read(text, items=items).names("item_attributes") == ["genres"]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_given_names_replace_a_header_that_the_file_has(read):
 def test_baskets_and_lists_of_objects_are_not_taken_for_ids(read, cells):
     record = {"user": "u", **cells}
     for source in (json.dumps(record), pl.DataFrame([record])):
-        with pytest.raises(HitstreamError, match="holds lists"):
+        with pytest.raises(HitstreamError, match=r"item\[\]|shown\[\]\.id"):
             read(source, served="shown")
 
 

@@ -130,11 +130,16 @@ def test_describe_agrees_with_a_count_by_hand(read):
     assert shares == pytest.approx([1 - 5 / 12, 1 / 5, 2 / 5, 2 / 3])
 
 
+def test_repeats_do_not_make_sparsity_negative(read):
+    figures = describe(read("user,item\n" + "u,a\nu,b\nv,a\n" * 10))
+    assert (figures["sparsity"], figures["paper_sparsity"]) == (0.25, None)
+
+
 def test_describe_gives_the_papers_table_2_for_renttherunway(data):
     figures = describe(read_log(data / "renttherunway.csv.gz"))
     sizes = [figures[name] for name in ("events", "users", "items", "attribute_values")]
     assert sizes == [177_928, 101_233, 5_801, 68]
-    assert f"{figures['sparsity']:.6%}" == "99.999554%"
+    assert f"{figures['paper_sparsity']:.6%}" == "99.999554%"
 
 
 @pytest.mark.parametrize("sizes", [*SHAPES.values(), {"events": 9, "users": 1, "items": 9, "categories": 9}])

@@ -8,10 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hitstream.errors import HitstreamError
-from hitstream.logs.fields.times import calendar, parse_column, parse_each, seconds
+from hitstream.logs.fields.times import calendar, parse_column, seconds
 
 MIDNIGHT = datetime(2016, 4, 20, tzinfo=UTC).timestamp()
 AFTERNOON = MIDNIGHT + 15.5 * 3600
+
+
+def parse_each(values):
+    return seconds(parse_column(pl.Series(values), alone=True)).to_list()
 
 
 def column(values, format=None):
@@ -96,7 +100,7 @@ def test_a_counter_that_passes_a_date_stays_a_number():
     assert column([20240131, 20240132]) == [20240131, 20240132]
 
 
-@pytest.mark.parametrize("format", ["dd/mm/yyyy", "%Y-%m-%d %H", "%Y-%m-%d %Z"])
+@pytest.mark.parametrize("format", ["dd/mm/yyyy", "%Y-%m-%d %M", "%Y-%m-%d %Z"])
 def test_a_wrong_format_is_named(format):
     with pytest.raises(HitstreamError, match="--time-format"):
         column(["2016-04-20 15"], format)

@@ -34,21 +34,35 @@ class ReadOptions:
     user: Annotated[
         list[str] | None, _column("The user. Repeat it to fall back on another column, such as the session.")
     ] = None
-    item: Annotated[str | None, _column("The item.")] = None
-    time: Annotated[str | None, _column("The time. Without one, the file's order is the order.")] = None
-    context: Annotated[
-        list[str] | None, _column("Known before the choice; also hour or weekday. Repeats. Default: ctx_*.")
+    item: Annotated[
+        list[str] | None,
+        _column("The item; items[].id gives an event for each. Of several, the first that a record has."),
     ] = None
-    item_attribute: Annotated[list[str] | None, _column("Describes the item. Repeats. Default: item_*.")] = (
-        None
-    )
-    user_attribute: Annotated[list[str] | None, _column("Describes the user. Repeats. Default: user_*.")] = (
-        None
-    )
+    time: Annotated[
+        str | None,
+        _column("The time; also date,clock or date,offset:ms. Without one, the file's order is the order."),
+    ] = None
+    context: Annotated[
+        list[str] | None,
+        _column("Known before the choice; also hour or weekday. Repeats; or none. Default: ctx_*."),
+    ] = None
+    item_attribute: Annotated[
+        list[str] | None, _column("Describes the item. Repeats; or none. Default: item_*.")
+    ] = None
+    user_attribute: Annotated[
+        list[str] | None, _column("Describes the user. Repeats; or none. Default: user_*.")
+    ] = None
     type: Annotated[str | None, _column("The event's type, for --learn-on and --score-on.")] = None
     served: Annotated[str | None, _column("The list that production served, for the model logged.")] = None
     rating: Annotated[str | None, _column("The rating, for --min-rating.")] = None
 
+    preset: Annotated[
+        str | None, _reading("A tracker's e-commerce events: segment, ga4 or snowplow.", "NAME")
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        _reading("This text is an empty cell. Repeats. With none, every text is a value.", "TEXT"),
+    ] = None
     format: Annotated[
         str | None, _reading("Such as csv, jsonl, parquet, movielens or lastfm, if not recognised.", "NAME")
     ] = None

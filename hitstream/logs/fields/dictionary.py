@@ -16,6 +16,20 @@ SAMPLE: Final = 1 << 13
 _FIRST = pl.Series(["0"])
 
 
+class Plain:
+    """Only cleans. A topic has no end, so nothing is remembered of it."""
+
+    def __init__(self, clean: Clean) -> None:
+        self.longest = 0
+        """In bytes, of the latest cells."""
+        self._clean = clean
+
+    def encode(self, cells: pl.Series) -> pl.Series:
+        cleaned = cells.to_frame("cell").select(self._clean(pl.col("cell"), cells.dtype)).to_series()
+        self.longest = longest(cleaned)
+        return cleaned
+
+
 class Dictionary:
     """Cleaning and coding every cell takes several times as long as parsing the file.
 
@@ -27,7 +41,7 @@ class Dictionary:
     def __init__(self, clean: Clean) -> None:
         self.longest = 0
         """In bytes, of the cells so far."""
-        self._clean = clean
+        self._plain = Plain(clean)
         self._type = coded_type()
         # Empty slots lead to this cell. A null would do, but would slow every lookup.
         self._codes = self._code(_FIRST)
@@ -59,8 +73,8 @@ class Dictionary:
         return self._codes[places]
 
     def _code(self, cells: pl.Series) -> pl.Series:
-        cleaned = cells.to_frame("cell").select(self._clean(pl.col("cell"), cells.dtype)).to_series()
-        self.longest = max(self.longest, longest(cleaned))
+        cleaned = self._plain.encode(cells)
+        self.longest = max(self.longest, self._plain.longest)
         return cleaned.cast(self._type)
 
     def _forget(self) -> None:

@@ -4,40 +4,34 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Final
 
 import polars as pl
 
 from hitstream.errors import HitstreamError
-from hitstream.logs.fields.cells import coded_type, several, text, user_ids
+from hitstream.logs.fields.cells import MIXED
 from hitstream.logs.fields.clock import wrong_times
-from hitstream.logs.fields.columns import Columns
 from hitstream.logs.fields.dictionary import Dictionary
-from hitstream.logs.fields.limits import over_limits
-from hitstream.logs.fields.times import SECOND, parse_plain, parse_rest, unread
-from hitstream.logs.files.table import FAULT, ROW, RecordTable, col
-from hitstream.logs.options import LogOptions
-
-_WRITTEN: Final = "written"
-"""The times that only the whole column can settle."""
-_SEVERAL: Final = ("item_attributes", "user_attributes", "served")
-_HEADER: Final = "repeats the header"
+from hitstream.logs.fields.mapping import FieldMapping
+from hitstream.logs.fields.times import SECOND, check_not_short_dates
+from hitstream.logs.fields.values import FILTERED, HEADER, NO_ITEM, NO_USER, Rules, list_fault
+from hitstream.logs.files.paths import EACH, FAULT, ROW
+from hitstream.logs.files.table import RecordTable, col
 
 
 class Rows:
-    def __init__(self, table: RecordTable, columns: Columns, options: LogOptions) -> None:
+    def __init__(self, table: RecordTable, mapping: FieldMapping, skip_bad_rows: bool) -> None:
         self.skipped: Counter[str] = Counter()
         """Bad rows by their fault."""
+        self.filtered: Counter[str] = Counter()
+        """Rows that are rightly no event, by what removed them."""
         self.repeated_headers = 0
-        self._table, self._columns, self._options = table, columns, options
-        self._own = [name for name in columns.used() if name in table.columns]
-        self._sources = {"user": columns.user[0], "item": columns.item} | {
-            part: name for part, name in columns.details.items() if name in table.columns
-        }
-        self._dictionaries = {
-            part: Dictionary(several if part.startswith(_SEVERAL) else text) for part in self._sources
-        }
-        self._written = coded_type()
+        self._table, self._mapping, self._skip = table, mapping, skip_bad_rows
+        self._selection = mapping.selection(table.columns)
+        # In a plain table of choices an empty item is a mistake. Elsewhere it is another kind of record.
+        mixed = (
+            table.sparse or "type" in mapping.details or "item" in mapping.fallbacks or EACH in mapping.item
+        )
+        self._rules = Rules(mapping, itemless=mixed and table.format != "events", coder=Dictionary)
         self._threads = ThreadPoolExecutor(pl.thread_pool_size() + 1)
 
     def read(self) -> pl.DataFrame:
@@ -48,15 +42,14 @@ class Rows:
             raise HitstreamError(f"{self._table.name} has no rows.")
         frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
         del frames
-        if not self._columns.time:
-            return frame.with_columns(time=pl.int_range(pl.len()) * 10**9)
-        if not self._options.time_format:
-            frame = frame.with_columns(time=parse_rest(frame["time"], frame[_WRITTEN]))
-        frame = frame.drop(_WRITTEN)
-        if frame["time"].has_nulls():
-            fault = pl.lit("has a time that cannot be read (see --time-format)").alias(FAULT)
-            self._refuse(frame.filter(pl.col("time").is_null()).select(ROW, fault))
-            frame = frame.drop_nulls("time")
+        if not self._mapping.time:
+            return frame.with_columns(time=pl.int_range(pl.len()) * SECOND)
+        if not self._mapping.time_format:
+            first = self._mapping.time[:1]
+            check_not_short_dates(frame["time"], lambda: self._table.peek(first).to_series())
+        timed = self._rules.finish_times(frame)
+        self._refuse(timed.rest)
+        frame = timed.events
         return self._believable(
             frame if frame["time"].is_sorted() else frame.sort("time", maintain_order=True)
         )
@@ -67,12 +60,12 @@ class Rows:
         rows = pl.concat(
             frame[span].select(ROW).with_columns(pl.lit(why).alias(FAULT)) for why, span in wrong
         )
-        self._refuse(rows.sort(ROW))
+        self._refuse(rows.unique(ROW, keep="first").sort(ROW))
         return frame.filter(~pl.col(ROW).is_in(rows[ROW].implode())) if len(rows) else frame
 
     def _ahead(self) -> Iterator[pl.DataFrame]:
         """The table's batches, each parsed while the one before is worked on."""
-        batches = iter(self._table.batches(self._own))
+        batches = iter(self._table.batches(self._selection))
         batch = next(batches, None)
         while batch is not None:
             coming = self._threads.submit(next, batches, None)
@@ -80,89 +73,50 @@ class Rows:
             batch = coming.result()
 
     def _events(self, batch: pl.DataFrame) -> pl.DataFrame:
-        columns = self._columns
-        absent = [name for name in (*self._own, FAULT) if name not in batch.columns]
-        batch = batch.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
-        frame = self._cells(batch)
-        user, item = pl.col("user"), pl.col("item")
-        faults = {
-            _HEADER: (user == columns.user[0]) & (item == columns.item),
-            "has no user": user.is_null(),
-            "has no item": item.is_null(),
-        } | over_limits({part: dictionary.longest for part, dictionary in self._dictionaries.items()})
-        if columns.time:
-            times = parse_plain(frame["time"], self._options.time_format)
-            frame = frame.with_columns(
-                unread(frame["time"], times).cast(self._written).alias(_WRITTEN), time=times
-            )
-            faults["has no time"] = pl.col("time").is_null() & pl.col(_WRITTEN).is_null()
-        if columns.rating:
-            rating = frame["rating"].str.replace(",", ".").cast(pl.Float64, strict=False)
-            faults["has a rating that is no number"] = pl.lit(
-                rating.is_null() & frame["rating"].is_not_null()
-            )
-            frame = frame.with_columns(rating.fill_nan(None))
-
-        found = pl.any_horizontal(pl.col(FAULT).is_not_null(), *faults.values())
-        if (bad := frame.select(found.fill_null(False)).to_series()).any():
-            why = pl.coalesce(FAULT, *(pl.when(has).then(pl.lit(fault)) for fault, has in faults.items()))
-            rows = frame.select(ROW, why).filter(bad).filter(~_blank(batch.filter(bad)))
-            self.repeated_headers += int((rows[FAULT] == _HEADER).sum())
-            self._refuse(rows.filter(pl.col(FAULT) != _HEADER))
-            frame = frame.filter(~bad)
-        return frame.drop(FAULT)
-
-    def _cells(self, batch: pl.DataFrame) -> pl.DataFrame:
-        columns, schema = self._columns, batch.schema
-
-        def one(name: str) -> pl.Expr:
-            return text(col(name), schema[name])
-
-        cells = {part: col(name) for part, name in self._sources.items()}
-        if len(columns.user) > 1:
-            cells["user"] = user_ids(list(map(one, columns.user)))
-        if columns.time:
-            parts = [col(name) for name in columns.time]
-            cells["time"] = pl.concat_str(parts, separator=" ") if len(parts) > 1 else parts[0]
-        if columns.rating:
-            cells["rating"] = one(columns.rating)
-        self._check_types(schema)
+        self._check_types(batch.schema)
         try:
-            frame = batch.select(ROW, FAULT, **cells)
-            coded = self._threads.map(
-                lambda part: self._dictionaries[part].encode(frame[part]), self._sources
-            )
-            return frame.with_columns(**dict(zip(self._sources, coded, strict=True)))
+            sifted = self._rules.apply(batch, self._threads.map)
         except pl.exceptions.PolarsError:
-            kinds = ", ".join(f"{name!r} is {schema[name]}" for name in self._own)
+            kinds = ", ".join(f"{name!r} is {batch.schema.get(name)}" for name in self._selection.paths)
             raise HitstreamError(f"{self._table.name}: a column cannot be read as text ({kinds}).") from None
+        if len(rest := sifted.rest):
+            if not self._table.sparse and EACH not in self._mapping.item:
+                rows = batch.filter(pl.col(ROW).is_in(rest[ROW].implode()))
+                rest = rest.join(
+                    rows.filter(~_blank(rows.drop(ROW))), on=ROW, how="semi", maintain_order="left"
+                )
+            self.repeated_headers += int((rest[FAULT] == HEADER).sum())
+            self.filtered.update(rest.filter(pl.col(FAULT).is_in(FILTERED))[FAULT])
+            self._refuse(rest.filter(~pl.col(FAULT).is_in([HEADER, *FILTERED])))
+        return sifted.events
 
     def _check_types(self, schema: pl.Schema) -> None:
-        single = (*self._columns.user, self._columns.item, *self._columns.time)
-        for name in self._own:
-            dtype = schema[name]
-            if isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_nested():
-                problem = "lists of objects, where only lists of values can be read"
-            elif dtype.is_nested() and name in single:
-                problem = "lists, but an event has one user, one item and one time"
-            else:
-                continue
-            raise HitstreamError(
-                f"{self._table.name}: {name!r} holds {problem}. Reshape it, or name other columns."
-            )
+        mapping = self._mapping
+        for name in (*mapping.user, *mapping.sources("item"), *mapping.time):
+            if (dtype := schema.get(name, pl.String())).is_nested() and dtype != MIXED:
+                raise HitstreamError(f"{self._table.name} {list_fault(name, mapping)}.")
 
     def _refuse(self, rows: pl.DataFrame) -> None:
-        if len(rows) and not self._options.skip_bad_rows:
-            row, fault = rows[ROW][0], rows[FAULT][0]
-            raise HitstreamError(
-                f"{self._table.quote(row)}\nThis row {fault}. Correct it, or go on with --skip-bad-rows."
-            )
+        if len(rows) and not self._skip:
+            fault = rows[FAULT][0]
+            raise HitstreamError(f"{self._table.quote(rows[ROW][0])}\nThis row {fault}. {self.advice(fault)}")
         self.skipped.update(rows[FAULT])
+
+    def advice(self, fault: str) -> str:
+        users = [name for name in self._mapping.user if name in self._table.columns]
+        if fault == NO_USER and _blank(self._table.peek(users)).all():
+            return f"The column {self._mapping.user[0]!r} is empty from the start. Name another with --user."
+        usual = "Correct it, or go on with --skip-bad-rows."
+        if fault == NO_USER:
+            return f"{usual} If it is an anonymous visit, give a second --user, such as the session."
+        if fault == NO_ITEM and self._table.format != "events":
+            return f"{usual} If some types of event have none, name their column with --type."
+        return usual
 
 
 def _blank(batch: pl.DataFrame) -> pl.Series:
     empty = [
         col(name).str.strip_chars().fill_null("") == "" if dtype == pl.String else col(name).is_null()
-        for name, dtype in batch.drop(ROW).schema.items()
+        for name, dtype in batch.schema.items()
     ]
-    return batch.select(pl.all_horizontal(empty)).to_series()
+    return batch.select(pl.all_horizontal(True, *empty)).to_series()

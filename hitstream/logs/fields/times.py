@@ -1,11 +1,12 @@
-"""Times as people write them, to Unix nanoseconds. Files and live topics share these rules.
+"""Times as people write them, to Unix nanoseconds.
 
 A time without a zone is UTC. One that cannot be read, or lies outside the years 1679 to 2260, is null.
 """
 
 import re
-from collections.abc import Sequence
-from typing import Any, Final, cast
+import time
+from collections.abc import Callable, Sequence
+from typing import Final, cast
 
 import polars as pl
 
@@ -18,7 +19,13 @@ FURTHEST: Final = 92 * 10**17
 """About the most nanoseconds that 64 bits hold."""
 CALENDAR: Final = {"hour": "%-H", "weekday": "%a"}
 """The context that can be derived from the time, and how it is written."""
+DAY: Final = 86_400
+MANY_DATES: Final = 20
+"""So many numbers are not all dates by chance."""
 _EXCEL_1970 = 25_569
+_1990 = 631_152_000
+_COMPACT_BEFORE = 210_000_000
+"""As Unix times, dates of 8 or 12 digits come to fewer seconds than this."""
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?P<gap>[T ])\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(?P<zone>Z|[+-][\d:]+| UTC)?"
 )
@@ -33,7 +40,7 @@ def parse_plain(cells: pl.Series, format: str | None = None) -> pl.Series:
         return _scaled(cells.dt.total_microseconds(), "us")
     if format == "excel":
         days = parse_plain(cells, "s") / SECOND
-        return _scaled(((days - _EXCEL_1970) * 86_400).round(), "s")
+        return _scaled(((days - _EXCEL_1970) * DAY).round(), "s")
     if format and format not in UNITS:
         return _formatted(cells.cast(pl.String).str.strip_chars(), format)
     if cells.dtype.is_numeric():
@@ -59,10 +66,8 @@ def parse_rest(times: pl.Series, written: pl.Series, *, alone: bool = False) -> 
         raise HitstreamError(
             f"Times such as {least:g} could be seconds or a spreadsheet's days. Give --time-format s or excel."
         )
-    if 19000101 <= least <= most <= 20991231:
-        # 20240301 is a date, unless other numbers of the column are not.
-        days = _formatted((times // SECOND).cast(pl.String), "%Y%m%d")
-        times = days if days.count() == times.count() else times
+    if times.count() and least < _COMPACT_BEFORE:
+        times = _compact_dates(times, alone)
     if not written.count():
         return times
     distinct = written.drop_nulls().unique(maintain_order=True).cast(pl.String)
@@ -75,10 +80,74 @@ def parse_column(cells: pl.Series, format: str | None = None, *, alone: bool = F
     return times if format else parse_rest(times, unread(cells, times), alone=alone)
 
 
-def parse_each(values: Sequence[Any], format: str | None = None) -> list[float | None]:
-    """Unix seconds for the values of a live topic. No column is there to tell 01/02/2024, so it is None."""
-    cells = pl.Series([str(value) for value in values], dtype=pl.String)
-    return seconds(parse_column(cells, format, alone=True)).to_list()
+def _compact_dates(times: pl.Series, alone: bool) -> pl.Series:
+    """20240301 and 202403011015 are dates, unless most of the column's small numbers are not."""
+    dates = times.clear(len(times))
+    for format, unit in (("%Y%m%d", SECOND), ("%Y%m%d%H%M", UNITS["ms"])):
+        digits = (times // unit).cast(pl.String)
+        whole = digits.str.contains(rf"^(19|20)\d{{{len(format)}}}$") & (times % unit == 0)
+        dates = dates.fill_null(_formatted(digits.set(~whole.fill_null(False), None), format))
+    small = (times < _COMPACT_BEFORE * SECOND).sum()
+    return dates.fill_null(times) if alone or 2 * dates.count() > small else times
+
+
+def check_not_short_dates(times: pl.Series, written: Callable[[], pl.Series]) -> None:
+    """Refuse numbers such as 0603, which may be June 3 as well as a counter."""
+    if not times.count() or not 0 < cast(int, times.min()) <= cast(int, times.max()) < 10**6 * SECOND:
+        return
+    numbers = (times.drop_nulls().unique() // SECOND).cast(pl.String)
+    for format, digits in (("%m%d", 4), ("%y%m%d", 6), ("%Y%m", 6)):
+        if cast(int, numbers.str.len_bytes().min()) < digits - 1:
+            continue
+        dates = _formatted(numbers.str.zfill(digits), format)
+        if dates.has_nulls() or numbers.str.head(-2).n_unique() < 2:
+            continue
+        if len(numbers) >= MANY_DATES or written().cast(pl.String).str.starts_with("0").any():
+            raise HitstreamError(
+                f"Times such as {numbers.str.zfill(digits).min()!r} could be several things: seconds, or dates. "
+                f"Give --time-format s or {format!r}."
+            )
+
+
+def split_offset(names: Sequence[str], columns: Sequence[str]) -> tuple[Sequence[str], str | None, str]:
+    """The columns of `--time`; and its last apart, with its unit, if that is as in `date,offset:ms`."""
+    name, _, unit = names[-1].rpartition(":")
+    if names[-1] in columns or not name or unit not in UNITS:
+        return names, None, ""
+    if len(names) == 1:
+        raise HitstreamError(
+            f"--time {names[0]} has no date to add to. Give --time {name} --time-format {unit}."
+        )
+    return names[:-1], name, unit
+
+
+def parse_offsets(cells: pl.Series, unit: str) -> pl.Series:
+    """Nanoseconds. Any more than decades is no offset, and the sum might not fit."""
+    offsets = parse_plain(cells, unit)
+    return offsets.set(offsets.abs().fill_null(0) > FURTHEST // 8, None)
+
+
+def are_dates(cells: pl.Series) -> bool:
+    """Whether most cells are times of the last decades, and not counters or durations."""
+    if cells.dtype.is_nested():
+        return False
+    recent = seconds(parse_column(cells, alone=True)).is_between(_1990, time.time())
+    written = cells.cast(pl.String, strict=False).str.contains(r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b")
+    return 2 * (recent.fill_null(False) | written).sum() > cells.count()
+
+
+def finest_of_agreeing(columns: pl.DataFrame, format: str | None) -> str | None:
+    """The best of several columns, if they say the same: to the second, or to the day where one has only days."""
+    if any(cells.dtype.is_nested() for cells in columns):
+        return None
+    times = [seconds(parse_column(cells, format, alone=True)).alias(cells.name) for cells in columns]
+    best = max(times, key=lambda t: (t.count(), t.n_unique(), (t % DAY != 0).sum()))
+    for other in times:
+        gaps = (best - other).abs().drop_nulls()
+        near = DAY if (other.drop_nulls() % DAY == 0).all() else 1
+        if gaps.is_empty() or cast(float, gaps.max()) >= near or other.n_unique() > best.n_unique():
+            return None
+    return best.name
 
 
 def unread(cells: pl.Series, times: pl.Series) -> pl.Series:
@@ -96,9 +165,9 @@ def seconds(times: pl.Series) -> pl.Series:
     return exact.set(times.is_null(), None) if times.has_nulls() else exact
 
 
-def calendar(name: str, time: pl.Series) -> pl.Series:
+def calendar(name: str, times: pl.Series) -> pl.Series:
     """The `hour` (0 to 23) or `weekday` (Mon to Sun) of Unix seconds, in UTC."""
-    hours = (time // 3600).cast(pl.Int64) % (7 * 24)
+    hours = (times // 3600).cast(pl.Int64) % (7 * 24)
     week = pl.from_epoch(pl.int_range(7 * 24, eager=True) * 3600).dt.strftime(CALENDAR[name])
     return week.gather(hours)
 
@@ -136,6 +205,14 @@ def _formatted(cells: pl.Series, format: str) -> pl.Series:
         raise HitstreamError(
             "--time-format cannot read a zone's name. Write it out, as in '%H:%M UTC', or use %z."
         )
+    # polars refuses an hour without its minute, and a date without its year or day. 2000 has a February 29.
+    for has, lacks, field, value in (
+        ("HI", "M", "%M", "00"),
+        ("mbB", "de", "%d", "01"),
+        ("mbB", "YyG", "%Y", "2000"),
+    ):
+        if re.search(f"%-?[{has}]", format) and not re.search(f"%-?[{lacks}]", format):
+            cells, format = f"{value} " + cells, f"{field} {format}"
     try:
         # Python's %f is a fraction of a second; polars' counts nanoseconds.
         times = cells.str.to_datetime(format.replace(".%f", "%.f"), time_unit="us", strict=False, cache=False)

@@ -9,7 +9,7 @@ from typing import Final
 
 import polars as pl
 
-from hitstream.logs.files.table import FAULT, ROW
+from hitstream.logs.files.paths import FAULT, ROW
 from hitstream.logs.files.text import MAX_LINE, File
 
 SEPARATORS: Final = (",", "\t", ";", "|", "::", " ")

@@ -1,7 +1,8 @@
 """A folder of files as one table."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Final
 from urllib.parse import unquote
@@ -9,7 +10,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from hitstream.errors import HitstreamError
-from hitstream.logs.files.table import ROW, RecordTable
+from hitstream.logs.files.paths import EACH, ROW, Selection
+from hitstream.logs.files.table import RecordTable, shorten
 
 _PART: Final = 1 << 40
 """A row's number is its file's place times this, plus its number in the file."""
@@ -29,6 +31,7 @@ def folder_table(folder: Path, open_file: Callable[[Path], RecordTable]) -> Reco
     if not paths:
         raise HitstreamError(f"The folder {folder} has no files.")
     tables = list(map(open_file, paths))
+    _check_alike(folder, tables)
     partitions = [
         {
             key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
@@ -38,10 +41,12 @@ def folder_table(folder: Path, open_file: Callable[[Path], RecordTable]) -> Reco
         for path, table in zip(paths, tables, strict=True)
     ]
 
-    def batches(wanted: Collection[str]) -> Iterator[pl.DataFrame]:
+    def batches(selection: Selection) -> Iterator[pl.DataFrame]:
         for place, (table, partition) in enumerate(zip(tables, partitions, strict=True)):
             constants = [pl.lit(value, pl.String).alias(key) for key, value in partition.items()]
-            for batch in table.batches([column for column in wanted if column in table.columns]):
+            own = [p for p in selection.paths if p in table.columns or p.removesuffix(EACH) in table.columns]
+            items = [path for path in selection.items if path in own]
+            for batch in table.batches(replace(selection, paths=own, items=items)):
                 yield batch.with_columns(pl.col(ROW).cast(pl.Int64) + place * _PART, *constants)
 
     columns = [column for names in (*(table.columns for table in tables), *partitions) for column in names]
@@ -50,8 +55,20 @@ def folder_table(folder: Path, open_file: Callable[[Path], RecordTable]) -> Reco
         format=tables[0].format,
         columns=list(dict.fromkeys(columns)),
         batches=batches,
+        sparse=all(table.sparse for table in tables),
         quote=lambda row: tables[row // _PART].quote(row % _PART),
     )
+
+
+def _check_alike(folder: Path, tables: Sequence[RecordTable]) -> None:
+    """A later file may have more columns. Files that each have some of their own are different tables."""
+    widest = max(tables, key=lambda table: len(table.columns))
+    for table in tables:
+        if not table.sparse and (own := [name for name in table.columns if name not in widest.columns]):
+            raise HitstreamError(
+                f"The files in {folder} have different columns: {table.name} has {shorten(own[0])!r}, "
+                f"which {widest.name} lacks. Name one file, or a folder that holds only the parts of one log."
+            )
 
 
 def _natural(path: Path) -> str:

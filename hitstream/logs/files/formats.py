@@ -19,6 +19,8 @@ class Format:
     """One that the name must have as well, where the line alone could be something else."""
     header: Sequence[str] = ()
     """The columns, if the file does not name them."""
+    row_start: str | None = None
+    """A pattern that tells this format from others with as many columns, where it was asked for."""
     quoted: bool = True
     renamed: Mapping[str, str] = field(default_factory=dict)
     item: Sequence[str] = ()
@@ -45,6 +47,7 @@ FORMATS: Final = {
         first_line=r"\d+(::|\t)\d+\1[\d.]+\1\d{9,10}",
         file_name=r"(u\w?\.(data|base|test)|.*\.dat)(\.\w+)?",
         header=("user", "item", "rating", "timestamp"),
+        row_start=r"\W*\d+\W+\d+\W",
     ),
     "movielens-movies": Format(
         first_line=r"\d+::.*::[^:]*",
@@ -82,7 +85,7 @@ def recognise(file_name: str, line: str) -> str:
 
 def adapt(batch: pl.DataFrame, format: Format, renamed: Mapping[str, str]) -> pl.DataFrame:
     """A batch as published, to one with the usual names and with `|` in RecBole's sequences."""
-    if sequences := [name for name in renamed if name.lower().endswith("_seq")]:
+    if sequences := [name for name in renamed if name.lower().endswith("_seq") and name in batch.columns]:
         batch = batch.with_columns(pl.col(sequences).str.replace_all(" ", "|"))
     batch = batch.rename(renamed, strict=False)
     if format.item:

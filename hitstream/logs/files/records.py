@@ -1,59 +1,95 @@
-"""Python's values as a table: JSON Lines, literals, events, and pandas frames (pandas is never imported)."""
+"""Python's values as a table: JSON, literals, events, and pandas frames (pandas is never imported)."""
 
 import ast
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, Final, get_args, get_type_hints
 
+import msgspec
 import polars as pl
 
 from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, Event, Notice
-from hitstream.logs.fields.cells import is_list, list_of, text_of
-from hitstream.logs.files.table import (
-    FAULT,
-    ROW,
-    RecordTable,
-    check_width,
-    distinct_names,
-    frame_table,
-    shorten,
-)
+from hitstream.logs.fields.cells import column_of
+from hitstream.logs.files.paths import Record, Selection, count_paths, leaves
+from hitstream.logs.files.table import RecordTable, check_width, distinct_names, shorten
 from hitstream.logs.files.text import File
 
-# Numbers stay text, so that an id of 20 digits stays whole.
-parse_json = json.JSONDecoder(
-    parse_int=str, parse_float=lambda digits: digits.removesuffix(".0"), parse_constant=lambda _: None
-).decode
-parse_literal = ast.literal_eval
 NOTICE_KINDS: Final = get_args(get_type_hints(Notice)["kind"])
-_NOTHING: Mapping[str, Any] = {}
+PART: Final = 1 << 16
+"""Characters that are decoded at a time. Their records fit the processor's cache."""
+PARTS_IN_BATCH: Final = 64
 
 
-def _record(line: str, parse: Callable[[str], Any]) -> Mapping[str, Any] | None:
+def _digits(number: str) -> str:
+    """A number stays as it was written, so that item 1.10 is not item 1.1."""
+    return number.removesuffix(".0")
+
+
+_strict: Final = msgspec.json.Decoder(dict, float_hook=_digits).decode
+_lenient: Final = json.JSONDecoder(parse_int=str, parse_float=_digits, parse_constant=lambda _: None).decode
+
+
+def decode_json(text: str | bytes) -> Record:
     try:
-        record = parse(line)
+        record: Record = _strict(text)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        # Python writes NaN, and JavaScript half an emoji.
+        return _object(lambda: _lenient(text if isinstance(text, str) else text.decode()), "JSON ")
+    return record
+
+
+def decode_literal(text: str) -> Record:
+    return _object(lambda: ast.literal_eval(text))
+
+
+def _object(parse: Callable[[], Any], syntax: str = "") -> Record:
+    try:
+        record = parse()
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
-    return record if isinstance(record, dict) else None
+        record = None
+    return record if isinstance(record, dict) else f"is not a {syntax}object, or not a whole one"
 
 
-def lines_table(file: File, format: str, parse: Callable[[str], Any]) -> RecordTable:
-    """The whole file is read at once, because a field may first occur on its last line."""
-    name, first = str(file.path), 1
-    frames: list[pl.DataFrame] = []
-    for chunk in file.chunks():
-        lines = chunk.split("\n")[:-1]
-        records = {n: _record(line, parse) for n, line in enumerate(lines, first) if line.strip()}
-        faults = ["is not one whole object" if record is None else None for record in records.values()]
-        columns = dict(_columns([record or _NOTHING for record in records.values()], name))
-        frames.append(pl.DataFrame({ROW: list(records), FAULT: pl.Series(faults, dtype=pl.String)} | columns))
-        first += len(lines)
-    names = [c for c in dict.fromkeys(c for frame in frames for c in frame.columns) if c not in (ROW, FAULT)]
-    if not names:
+def lines_table(file: File, format: str, decode: Callable[[str], Record]) -> RecordTable:
+    """The file is read twice: a field may first occur on its last line, and only the chosen ones are kept."""
+
+    def parts() -> Iterator[tuple[Sequence[int], Sequence[Record]]]:
+        first = 1
+        for chunk in file.chunks(PART):
+            lines = chunk.split("\n")[:-1]
+            numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+            yield numbers, list(map(decode, filter(str.strip, lines)))
+            first += len(lines)
+
+    def batches(selection: Selection) -> Iterator[pl.DataFrame]:
+        rest = parts()
+        for first in rest:
+            yield selection.frame(chain([first], islice(rest, PARTS_IN_BATCH - 1)))
+
+    name = str(file.path)
+    paths: dict[str, int] = {}
+    for _, records in parts():
+        paths |= count_paths(records)
+        check_width(name, paths)
+    if not paths:
         raise HitstreamError(f"{name} does not have one object on each line. Write it as JSON Lines.")
-    return RecordTable(name, format, names, lambda _: frames, file.quote)
+    return RecordTable(
+        name=name, format=format, columns=leaves(paths), batches=batches, quote=file.quote, sparse=True
+    )
+
+
+def records_table(records: Sequence[Record], name: str, format: str) -> RecordTable:
+    paths = count_paths(records)
+    check_width(name, paths)
+    return RecordTable(
+        name=name,
+        format=format,
+        columns=leaves(paths),
+        batches=lambda selection: [selection.frame([(range(1, len(records) + 1), records)])],
+        quote=lambda row: f"{name}, row {row}: {shorten(str(records[row - 1]))}",
+    )
 
 
 def events_table(stream: Iterable[Any]) -> tuple[RecordTable, list[tuple[int, Notice]]]:
@@ -77,39 +113,7 @@ def events_table(stream: Iterable[Any]) -> tuple[RecordTable, list[tuple[int, No
     if all(record["time"] == 0 for record in records):  # the default: these events have only their order
         for record in records:
             del record["time"]
-    return frame_table(pl.LazyFrame(dict(_columns(records, "The log"))), "The log", "events"), notices
-
-
-def column_of(values: Sequence[Any]) -> pl.Series:
-    """Python's values as text, or as lists of text if any is a list."""
-    kinds = set(map(type, values)) - {type(None)}
-    lists = any(map(is_list, kinds))
-    if lists and any(type(v) is list and v and isinstance(v[0], dict) for v in values):
-        # Their type is all that is needed, to refuse the column if it is used.
-        return pl.Series(
-            [None if value is None else [] for value in values], dtype=pl.List(pl.Struct({"": pl.Null}))
-        )
-    cells = values if kinds <= {str} else list(map(list_of if lists else text_of, values))
-    try:
-        return pl.Series(cells, dtype=pl.List(pl.String) if lists else pl.String)
-    except UnicodeError:  # half of an emoji, which JSON allows
-        return column_of(json.loads(json.dumps(cells, ensure_ascii=False).encode(errors="replace")))
-
-
-def _columns(
-    records: Sequence[Mapping[str, Any]], name: str, path: str = ""
-) -> Iterator[tuple[str, pl.Series]]:
-    keys = dict.fromkeys(chain.from_iterable(records))
-    check_width(name, keys)
-    for key in keys:
-        values = [record.get(key) for record in records]
-        if any(issubclass(kind, Mapping) for kind in set(map(type, values))) and path.count(".") < 8:
-            yield from _columns(
-                [v if isinstance(v, Mapping) else _NOTHING for v in values], name, f"{path}{key}."
-            )
-            values = [None if isinstance(value, Mapping) else value for value in values]
-        if (column := column_of(values)).count():
-            yield f"{path}{key}", column
+    return records_table(records, "The log", "events"), notices
 
 
 def is_frame(source: Any) -> bool:

@@ -1,5 +1,6 @@
 """Opens whatever a user has as a `RecordTable`."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from hitstream.logs.fields.names import candidates, untyped, usual
 from hitstream.logs.files import delimited, records
 from hitstream.logs.files.folders import folder_table
 from hitstream.logs.files.formats import FORMATS, adapt, named_format, recognise
+from hitstream.logs.files.paths import Selection
 from hitstream.logs.files.table import RecordTable, check_width, distinct_names, frame_table, shorten
 from hitstream.logs.files.text import File
 from hitstream.logs.options import LogOptions
@@ -68,15 +70,20 @@ def _file(path: Path, options: LogOptions) -> RecordTable:
         table = _delimited(file, name, lines, first, options)
     else:
         table = records.lines_table(
-            file, name, records.parse_json if format.syntax == "json" else records.parse_literal
+            file, name, records.decode_json if format.syntax == "json" else records.decode_literal
         )
     columns = distinct_names([format.renamed.get(column, untyped(column)) for column in table.columns])
     renamed = {old: new for old, new in zip(table.columns, columns, strict=True) if old != new}
-    return replace(
-        table,
-        columns=columns + ["item"] * bool(format.item),
-        batches=lambda wanted: (adapt(batch, format, renamed) for batch in table.batches(wanted)),
-    )
+    stored = {new: old for old, new in renamed.items()}
+
+    def batches(selection: Selection) -> Iterator[pl.DataFrame]:
+        paths, items = (
+            [stored.get(path, path) for path in some] for some in (selection.paths, selection.items)
+        )
+        for batch in table.batches(replace(selection, paths=paths, items=items)):
+            yield adapt(batch, format, renamed)
+
+    return replace(table, columns=columns + ["item"] * bool(format.item), batches=batches)
 
 
 def _delimited(file: File, name: str, lines: Sequence[str], first: str, options: LogOptions) -> RecordTable:
@@ -88,7 +95,13 @@ def _delimited(file: File, name: str, lines: Sequence[str], first: str, options:
         layout = replace(layout, columns=options.header)
     elif header := options.header or (() if headed else format.header):
         fitting = [s for s in delimited.SEPARATORS if len(delimited.fields(first, s)) == len(header)]
-        layout = delimited.Layout(fitting[0] if fitting else delimited.widest(first), header, 0)
+        # A film's three genres have as many parts at `|` as its line has at `::`.
+        layout = delimited.Layout(max(fitting, key=len) if fitting else delimited.widest(first), header, 0)
+        if not options.header and format.row_start and not re.match(format.row_start, first):
+            raise HitstreamError(
+                f"{file.quote(1)}\nThese are not {name} ids, which are numbers. "
+                "Leave out --format, and name the columns in their order with --header."
+            )
     check_width(str(file.path), layout.columns)
     layout = replace(layout, columns=distinct_names(layout.columns), quoted=format.quoted)
     above = [line for line in lines[: max(0, layout.skip - 1)] if line.strip(layout.separator + " ")]

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Any, Final
 
 import polars as pl
 
 from hitstream.errors import HitstreamError
+from hitstream.logs.fields.cells import BETWEEN, MIXED, VALUE, VALUES
+from hitstream.logs.files.paths import EACH, MAX_COLUMNS, ROW, Selection
 
-ROW: Final = "\0row"
-"""A batch's column of line or row numbers."""
-FAULT: Final = "\0fault"
-"""A batch's column, if it has one, that says why a row could not be taken apart."""
 BATCH_ROWS: Final = 1 << 18
-MAX_COLUMNS: Final = 10_000
+PEEK_ROWS: Final = 5000
 
 
 @dataclass(frozen=True)
@@ -22,35 +21,76 @@ class RecordTable:
     name: str
     format: str
     columns: Sequence[str]
-    batches: Callable[[Collection[str]], Iterable[pl.DataFrame]]
-    """Frames with `ROW` and at least the columns asked for."""
+    batches: Callable[[Selection], Iterable[pl.DataFrame]]
+    """Frames with `ROW` and at least those of the chosen columns that it has."""
     quote: Callable[[int], str]
     """A row's place and content, for a message."""
     remarks: Sequence[str] = field(default_factory=list)
+    sparse: bool = False
+    """Whether each record has only the fields that it needs."""
+
+    def peek(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Some columns of the first rows."""
+        batches, rows = [pl.DataFrame(schema=dict.fromkeys(columns, pl.Null))], 0
+        for batch in self.batches(Selection(columns)):
+            batches.append(
+                batch.select(col(name) for name in columns if name in batch.columns).head(PEEK_ROWS)
+            )
+            if (rows := rows + len(batch)) >= PEEK_ROWS:
+                break
+        with suppress(pl.exceptions.PolarsError):
+            return pl.concat(batches, how="diagonal_relaxed")
+        return pl.concat(batches[:2], how="diagonal_relaxed")  # lists in one batch, and text in another
 
 
 def frame_table(frame: pl.LazyFrame, name: str, format: str) -> RecordTable:
     """Nested fields become columns with dotted names."""
     try:
-        while nested := [c for c, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
+        while nested := [
+            c for c, dtype in frame.collect_schema().items() if dtype == pl.Struct and dtype != MIXED
+        ]:
             frame = frame.unnest(nested, separator=".")
     except pl.exceptions.PolarsError as error:
         raise unreadable(name, error) from None
 
-    def batches(wanted: Collection[str]) -> Iterable[pl.DataFrame]:
+    schema = frame.collect_schema()
+
+    def batches(selection: Selection) -> Iterable[pl.DataFrame]:
+        roots = dict.fromkeys(path if path in schema else path.partition(EACH)[0] for path in selection.paths)
+        chosen = frame.with_row_index(ROW, 1).select(ROW, *map(col, roots))
         try:
-            yield from (
-                frame.with_row_index(ROW, 1)
-                .select(ROW, *map(col, wanted))
-                .collect_batches(chunk_size=BATCH_ROWS)
-            )
+            if list(roots) == list(selection.paths):
+                yield from chosen.collect_batches(chunk_size=BATCH_ROWS)
+            else:
+                for batch in chosen.collect_batches(chunk_size=BATCH_ROWS // 8):
+                    yield selection.frame(
+                        (part[ROW].to_list(), _records(part)) for part in batch.iter_slices(500)
+                    )
         except pl.exceptions.PolarsError as error:
             raise unreadable(name, error) from None
 
     def quote(row: int) -> str:
         return f"{name}, row {row}: {shorten(str(frame.slice(row - 1, 1).collect().row(0, named=True)))}"
 
-    return RecordTable(name, format, frame.collect_schema().names(), batches, quote)
+    columns = [path for column, dtype in schema.items() for path in _paths(column, dtype)]
+    return RecordTable(name=name, format=format, columns=columns, batches=batches, quote=quote)
+
+
+def _paths(path: str, dtype: Any) -> list[str]:
+    if isinstance(dtype, pl.Struct) and dtype != MIXED:
+        return [leaf for field in dtype.fields for leaf in _paths(f"{path}.{field.name}", field.dtype)]
+    if isinstance(dtype, pl.List | pl.Array) and dtype.inner == pl.Struct:
+        return _paths(path + EACH, dtype.inner)
+    return [path]
+
+
+def _records(rows: pl.DataFrame) -> list[dict[str, Any]]:
+    mixed = [name for name, dtype in rows.schema.items() if dtype == MIXED]
+    lists = (
+        col(name).struct.field(VALUES).fill_null(col(name).struct.field(VALUE)).str.split(BETWEEN).alias(name)
+        for name in mixed
+    )
+    return rows.with_columns(lists).to_dicts()
 
 
 def col(name: str) -> pl.Expr:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from math import comb
 from typing import Final
 
 from prometheus_client import Metric
@@ -40,6 +41,7 @@ HELP: Final = {
     "verdict": "The winner: 1 for a, -1 for b, 0 while it is too early to tell.",
     "challenger_won": "1 if the verdict at the largest cutoff is for this model, and it is no incumbent.",
     "pair_scored_total": "Events that both scored.",
+    "pair_number": "From 1, in the order in which pairs arose. The dashboard colours its lines by it.",
     "pair_differs": "1 if the two differ in this term: start or protocol.",
     "event_seconds": "CPU time for an event, in ranking or in learning.",
     "latency_seconds": "Time from an event's entry into Kafka to its result.",
@@ -128,7 +130,10 @@ def _samples(reader: ResultsReader) -> Iterator[Sample]:
         yield "event_seconds", labels | {"phase": "rank"}, health.ranking
         yield "event_seconds", labels | {"phase": "learn"}, health.learning
         yield "latency_seconds", labels, health.latency
+    joined = {name: place for place, name in enumerate(summary["models"])}
     for pair in summary["pairs"]:
+        earlier, later = sorted((joined[pair["a"]], joined[pair["b"]]))
+        yield "pair_number", {"a": pair["a"], "b": pair["b"]}, comb(later, 2) + earlier + 1
         yield from _pair(pair, summary["models"])
 
 

@@ -120,7 +120,7 @@ class Results:
             board.join(name, incumbent=model.incumbent, start=model.first, protocol=protocol)
             board.add(name, model.first, model.ranks, self.groups[self._rows(model)])
         return {
-            **board.summary(self.models, self.problems),
+            **board.summary(self.models, [*self.problems, *self._regrouped()]),
             "version": self.version,
             "first": self.first,
             "events": len(self.events),
@@ -147,7 +147,7 @@ class Results:
             if len(counts) == len(self.models) and len(set(counts.values())) == 1:
                 counts = {"every model": max(counts.values())}
             found += [f"{what}, for {name}: {count:,}." for name, count in counts.items()]
-        return [*found, *self.notes(), *self.problems]
+        return [*found, *self.notes(), *self.problems, *self._regrouped()]
 
     def notes(self) -> list[str]:
         """How events of equal time were treated, if they are many, and what became of each model."""
@@ -212,6 +212,19 @@ class Results:
         return (
             np.pad(model.ranks, (before, after), constant_values=UNSCORED) if before or after else model.ranks
         )
+
+    def _regrouped(self) -> list[str]:
+        """The exporter knows no user, so it judges results that came without groups by another rule."""
+        names = [
+            name
+            for name, model in self.models.items()
+            if model.groups is not None and (model.groups != self.groups[self._rows(model)]).any()
+        ]
+        text = (
+            f"Results of {', '.join(names)} came without groups of users. Here they were taken from the events, "
+            "so these verdicts go by time and users. The exporter cannot do that, and its verdicts may differ."
+        )
+        return [text] if names and len(self.models) > 1 else []
 
     def _rows(self, model: ModelResult) -> slice:
         return slice(model.first - self.first, model.first - self.first + len(model.ranks))

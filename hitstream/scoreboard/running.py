@@ -93,6 +93,7 @@ class PairStatistics:
             scored=evidence.events,
             cutoff=self.cutoffs[-1],
             lacks=evidence.lacks(),
+            rule="time alone" if evidence.by_time_alone else "time and users",
             events_needed=evidence.events_needed,
             groups=evidence.groups,
             largest_group=evidence.largest_group,

@@ -61,6 +61,7 @@ class PairFigures(PairAtCutoff):
     cutoff: int
     cutoffs: dict[str, PairAtCutoff]
     lacks: Literal["events", "users"] | None
+    rule: Literal["time and users", "time alone"]
     events_needed: int
     groups: int
     largest_group: float

@@ -48,6 +48,7 @@ def statement(pair: Pair) -> str:
     if ungrouped := pair["ungrouped"]:
         which = "These events" if ungrouped == pair["scored"] else f"{ungrouped:,} of these events"
         text += f" {which} came without groups of users, so one heavy user among them could decide a verdict."
+        text += " It goes by time alone, as in hitstream 0.1.0." * (pair["rule"] == "time alone")
     return text
 
 

@@ -24,6 +24,8 @@ from hitstream.models.specs import parse_specs
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
 from hitstream.transport.brokers import embedded_broker
+from hitstream.transport.cluster import Cluster
+from hitstream.transport.ends import TailWatcher
 from hitstream.transport.results import RelayReport
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
 from tests.consumer.exporter.support import (
@@ -40,7 +42,7 @@ from tests.consumer.exporter.support import (
 )
 from tests.scoreboard import plain
 from tests.support import ROOT, hitstream, missing
-from tests.transport.support import Processes, run_on, until, where
+from tests.transport.support import Processes, delete_before, run_on, until, where
 
 GROUPS = groups_of(0, 21_000)
 RANKS = {
@@ -235,3 +237,39 @@ def test_a_taken_port_is_an_error_unless_any_will_do():
             assert second.url != first.url
     with pytest.raises(HitstreamError, match="HOST:PORT"):
         Server([], ":9108")
+
+
+def test_an_idle_exporter_makes_no_client_and_outlives_the_retention_of_its_events(
+    kafka_run, tmp_path, monkeypatch
+):
+    run, clients, looks = kafka_run, [], []
+    make, tail = Cluster._client, TailWatcher.tail
+    monkeypatch.setattr("hitstream.consumer.exporter.reader.LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(Cluster, "_client", lambda *given: clients.append(1) or make(*given))
+    monkeypatch.setattr(TailWatcher, "tail", lambda watcher: looks.append(1) or tail(watcher))
+
+    def look_again():
+        enough = len(looks) + 10
+        until(lambda: len(looks) > enough)
+
+    last_event(run, 49)
+    send(run, *publish(writer("a"), RANKS["old"], 0, 50))
+    with exporting(run, tmp_path) as (url, future):
+        reached(url, run, a=50)
+        look_again()
+        made = len(clients)
+        delete_before(run, 1)
+        look_again()
+        assert (len(clients), summary(url, run)["problems"]) == (made, [])
+        last_event(run, 50)
+        until(lambda: summary(url, run)["events"] == 51)
+        delete_before(run, 2)
+        last_event(run, 0, stream="another")
+        (fault,) = until(lambda: summary(url, run)["faults"])
+        assert "A writer has started over" in fault["text"] and not future.done()
+
+        run.cluster.admin.delete_topics([run.events])[run.events].result(60)
+        until(lambda: not partitions_of(run.cluster, run.events))
+        last_event(run, 0, stream="third")
+        with pytest.raises(HitstreamError, match="deleted and created again"):
+            future.result(120)

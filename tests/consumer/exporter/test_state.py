@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from hitstream import Event, checkpoints, read_log
+from hitstream import Event, checkpoints, read_log, read_results, write_results
 from hitstream.consumer.exporter.liveness import Liveness
 from hitstream.consumer.exporter.state import MAX_MODELS, RunState
 from hitstream.consumer.exporter.summary import LiveSummary
@@ -271,3 +271,17 @@ def test_the_live_summary_and_that_of_results_have_the_same_shape_and_figures():
         assert model.keys() == ModelSummary.__required_keys__
         assert model.items() <= live["models"][name].items()
     assert [live[key] for key in ("first", "events", "window")] == [0, offline["events"], offline["window"]]
+
+
+def test_on_results_without_groups_the_exporter_and_a_report_each_say_which_rule_they_used(tmp_path):
+    records = map(json.loads, publish(writer("a"), A) + publish(writer("b"), B))
+    run_state = state_of(
+        [json.dumps({k: v for k, v in one.items() if k != "group"}).encode() for one in records]
+    )
+    (live,) = run_state.summary()["pairs"]
+    assert live["rule"] == "time alone" and "by time alone" in live["statement"]
+    log = read_log([Event(f"u{n}", "tea", time=n) for n in range(600)])
+    write_results(Results.of_log(log, Protocol(), {name: run_state.result(name) for name in "ab"}), tmp_path)
+    report = read_results(tmp_path).summary()
+    (problem,) = report["problems"]
+    assert report["pairs"][0]["rule"] == "time and users" and "go by time and users" in problem

@@ -137,7 +137,9 @@ class ResultsReader:
             self._watcher = self._watcher or TailWatcher(self.run)
             try:
                 self._tail = self._watcher.tail()
-            except Lost:
+            except HitstreamError as error:
+                if not isinstance(error, Lost) and partitions_of(self.run.cluster, self.run.events):
+                    raise
                 self._close_watcher()
         else:
             self._close_watcher()

@@ -239,6 +239,7 @@ def test_a_taken_port_is_an_error_unless_any_will_do():
         Server([], ":9108")
 
 
+@pytest.mark.long
 def test_an_idle_exporter_makes_no_client_and_outlives_the_retention_of_its_events(
     kafka_run, tmp_path, monkeypatch
 ):

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hitstream.events import Codes, Column, first_appearances
-from hitstream.logs.fields.cells import coded_type, split
+from hitstream.logs.fields.cells import BETWEEN, coded_type, is_tidy, split
 
 Build = Callable[[pl.DataFrame], Sequence[Any]]
 MOST_KEYS: Final = 1 << 24
@@ -76,7 +76,10 @@ def values_of(part: str, cells: pl.DataFrame) -> list[Any]:
     if part in ("user", "item", "type"):
         return cells.to_series().to_list()
     if part == "served":
-        return [None if cell is None else split(cell) for cell in cells.to_series().to_list()]
+        lists = cells.to_series()
+        if is_tidy(lists):
+            return [cell.split(BETWEEN) if cell else None if cell is None else [] for cell in lists.to_list()]
+        return [None if cell is None else split(cell) for cell in lists.to_list()]
     names = [column.partition(".")[2] for column in cells.columns]
     read = str if part == "context" else split
     return [

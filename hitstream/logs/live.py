@@ -50,7 +50,7 @@ def settle(
     A `user_*` field is taken unasked only if the history has it: in `reading`, or among its `user_attributes`.
     """
     check(options)
-    records = [record for record in map(_decode, sample) if not isinstance(record, str)]
+    records = [record for record in _decode(sample) if not isinstance(record, str)]
     history = FieldMapping.from_json(reading["columns"]) if reading and "columns" in reading else None
     joined = [name for table in attribute_tables(options) for name in table.offered(options)]
     own = _established(records, options) if records or history is None else history.paths()
@@ -133,8 +133,8 @@ class Batch:
     """For each event, the place of its record."""
     unreadable: dict[int, str]
     filtered: list[int]
-    itemless: int
-    """The elements that were filtered from lists that gave other events."""
+    itemless: list[int]
+    """A record's place for each element that was filtered from its list, if the list gave other events."""
 
 
 class RecordReader:
@@ -148,7 +148,7 @@ class RecordReader:
     def read(self, values: Sequence[Value], sent: Sequence[float], now: float) -> Batch:
         """`sent` has Kafka's timestamps, in seconds. No record has a bearing on how another is read."""
         batch = self._selection.frame(
-            (range(first, min(first + PART, len(values))), list(map(_decode, values[first : first + PART])))
+            (range(first, min(first + PART, len(values))), _decode(values[first : first + PART]))
             for first in range(0, len(values), PART)
         )
         self.unseen = {name for name in self.unseen if not batch[name].count()}
@@ -168,13 +168,14 @@ class RecordReader:
             else:
                 unreadable[place] = f"The record {fault}."
         records = events[ROW].to_numpy()
-        partly = np.isin(filtered, records)
+        places = np.array(filtered, np.int64)
+        partly = np.bincount(records, minlength=len(values))[places] > 0
         return Batch(
             events=self._block(events),
             records=records,
             unreadable=unreadable,
-            filtered=sorted(set(np.array(filtered, np.int64)[~partly].tolist()) - unreadable.keys()),
-            itemless=int(partly.sum()),
+            filtered=sorted(set(places[~partly].tolist()) - unreadable.keys()),
+            itemless=places[partly].tolist(),
         )
 
     def _completed(self, events: pl.DataFrame, now: float) -> Sifted:
@@ -203,11 +204,15 @@ def _of_preset(options: LogOptions) -> list[str]:
     return tracker.paths() if tracker else []
 
 
-def _decode(value: Value) -> Record:
-    if isinstance(value, dict):
-        return value
+def _decode(values: Sequence[Any]) -> Sequence[Record]:
+    if set(map(type, values)) == {bytes} and all(values) and max(map(len, values)) <= MAX_RECORD_BYTES:
+        return decode_json(values)
+    return [
+        value if isinstance(value, dict) else _refused(value) or decode_json([value])[0] for value in values
+    ]
+
+
+def _refused(value: bytes | None) -> str | None:
     if not value:
         return "is empty"
-    return (
-        decode_json(value) if len(value) <= MAX_RECORD_BYTES else f"has more than {MAX_RECORD_BYTES:,} bytes"
-    )
+    return f"has more than {MAX_RECORD_BYTES:,} bytes" if len(value) > MAX_RECORD_BYTES else None

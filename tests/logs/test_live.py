@@ -178,7 +178,7 @@ def test_an_order_gives_all_its_events_or_none_and_a_page_view_is_filtered():
     ]
     batch = relayed(records, item=["lines[].id", "sku"])
     assert (list(batch.events.item), batch.records.tolist()) == (["a", "b", "e"], [0, 0, 3])
-    assert (batch.filtered, sorted(batch.unreadable), batch.itemless) == ([1, 5], [2, 4], 1)
+    assert (batch.filtered, sorted(batch.unreadable), batch.itemless) == ([1, 5], [2, 4], [0])
 
 
 def test_decoded_records_may_hold_what_avro_has():

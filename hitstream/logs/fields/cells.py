@@ -99,19 +99,32 @@ def column_of(values: Sequence[Any]) -> pl.Series:
         with suppress(TypeError, OverflowError):
             return pl.Series(values, dtype=pl.Int64)
     if lists := set(filter(is_list, kinds)):
-        joined = [_joined(value) if type(value) in lists else None for value in values]
-        cells = {
-            VALUE: _texts([None if type(value) in lists else text_of(value) for value in values])
-            if kinds - lists
-            else None,
-            VALUES: _texts(joined),
-            OBJECTS: [
-                cell == "" and any(type(v) is dict for v in value)
-                for cell, value in zip(joined, values, strict=True)
-            ],
-        }
-        return pl.DataFrame(cells, MIXED.to_schema()).to_struct()
+        return _mixed(values, lists, kinds)
     return _texts(values if kinds <= {str} else list(map(text_of, values)))
+
+
+def _mixed(values: Sequence[Any], lists: set[type], kinds: set[type]) -> pl.Series:
+    if kinds == {list}:  # most often lists of tidy text, which need no look at each element
+        with suppress(TypeError):
+            tidy = _texts([None if value is None else BETWEEN.join(value) for value in values])
+            if is_tidy(tidy):
+                return pl.DataFrame(
+                    {VALUE: None, VALUES: tidy, OBJECTS: False}, MIXED.to_schema()
+                ).to_struct()
+    joined = [_joined(value) if type(value) in lists else None for value in values]
+    cells = {
+        VALUE: _texts([None if type(value) in lists else text_of(value) for value in values]),
+        VALUES: _texts(joined),
+        OBJECTS: [
+            cell == "" and dict in map(type, value) for cell, value in zip(joined, values, strict=True)
+        ],
+    }
+    return pl.DataFrame(cells, MIXED.to_schema()).to_struct()
+
+
+def is_tidy(cells: pl.Series) -> bool:
+    """Whether no value between the `BETWEEN`s is empty, or has space around it."""
+    return not cells.str.contains(r"(^|\x1f)[\s\x1c-\x1f]|[\s\x1c-\x1f](\x1f|$)").any()
 
 
 def _joined(values: Collection[Any]) -> str:

@@ -64,7 +64,9 @@ class Selection:
             having = {
                 number
                 for number, value in zip(rows.get(ROW), rows.get(path), strict=True)
-                if value is not None and (text := text_of(value)) and text not in self.missing
+                if value is not None
+                and (text := value.strip() if type(value) is str else text_of(value))
+                and text not in self.missing
             }
             if having:
                 yield from _bounded(
@@ -75,7 +77,8 @@ class Selection:
 
 
 def _bounded(cells: Cells) -> Iterator[Cells]:
-    for number, count in Counter(cells[ROW]).items():
+    counts = Counter(cells[ROW])
+    for number, count in counts.items() if max(counts.values()) > LONG_LIST else ():
         if count > LONG_LIST:
             first = cells[ROW].index(number)
             if count * sum(len(str(values[first])) for values in cells.values()) > MOST_REPEATED:
@@ -119,6 +122,8 @@ class _Rows:
         )
         found: list[Any] = []
         for start in starts:
+            if found and None not in found:
+                break
             if parents := self._objects_at(path[: max(start - 1, 0)]):
                 values = list(map(dict.get, parents, repeat(path[start:])))
                 if not found:
@@ -136,6 +141,8 @@ class _Rows:
     def _gathered(self, step: str, rest: str) -> list[Any]:
         """A path through a list that is not the item's gives all its values."""
         lists = _lists(self.get(step))
+        if not any(lists):
+            return [None] * len(lists)
         values = _Rows({"": list(chain.from_iterable(lists))}).get(rest)
         spans = (values[start:end] for start, end in pairwise(accumulate(map(len, lists), initial=0)))
         return [(list(chain.from_iterable(_lists(span))) if EACH in rest else span) or None for span in spans]
@@ -157,6 +164,8 @@ def _objects(values: Sequence[Any]) -> Sequence[dict[str, Any]]:
     objects = {kind for kind in kinds if issubclass(kind, Mapping)}
     if not objects or kinds == {dict}:
         return values if objects else ()
+    if kinds == {dict, type(None)}:
+        return [value or NOTHING for value in values]
     return [v if type(v) is dict else dict(v) if type(v) in objects else NOTHING for v in values]
 
 

@@ -3,7 +3,9 @@
 import ast
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
+from operator import methodcaller
 from typing import Any, Final, get_args, get_type_hints
 
 import msgspec
@@ -20,28 +22,33 @@ NOTICE_KINDS: Final = get_args(get_type_hints(Notice)["kind"])
 PART: Final = 1 << 16
 """Characters that are decoded at a time. Their records fit the processor's cache."""
 PARTS_IN_BATCH: Final = 64
+_MALFORMED: Final = (ValueError, msgspec.DecodeError, RecursionError)
 
 
-def _digits(number: str) -> str:
-    """A number stays as it was written, so that item 1.10 is not item 1.1."""
-    return number.removesuffix(".0")
-
-
+_digits: Final = methodcaller("removesuffix", ".0")
+"""A number stays as it was written, so that item 1.10 is not item 1.1."""
 _strict: Final = msgspec.json.Decoder(dict, float_hook=_digits).decode
 _lenient: Final = json.JSONDecoder(parse_int=str, parse_float=_digits, parse_constant=lambda _: None).decode
 
 
-def decode_json(text: str | bytes) -> Record:
+def decode_json(texts: Sequence[Any]) -> list[Record]:
+    try:
+        return list(map(_strict, texts))
+    except _MALFORMED:
+        return list(map(_one_json, texts))
+
+
+def _one_json(text: str | bytes) -> Record:
     try:
         record: Record = _strict(text)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except _MALFORMED:
         # Python writes NaN, and JavaScript half an emoji.
         return _object(lambda: _lenient(text if isinstance(text, str) else text.decode()), "JSON ")
     return record
 
 
-def decode_literal(text: str) -> Record:
-    return _object(lambda: ast.literal_eval(text))
+def decode_literals(texts: Sequence[str]) -> list[Record]:
+    return [_object(partial(ast.literal_eval, text)) for text in texts]
 
 
 def _object(parse: Callable[[], Any], syntax: str = "") -> Record:
@@ -52,15 +59,18 @@ def _object(parse: Callable[[], Any], syntax: str = "") -> Record:
     return record if isinstance(record, dict) else f"is not a {syntax}object, or not a whole one"
 
 
-def lines_table(file: File, format: str, decode: Callable[[str], Record]) -> RecordTable:
+def lines_table(file: File, format: str, decode: Callable[[Sequence[str]], list[Record]]) -> RecordTable:
     """The file is read twice: a field may first occur on its last line, and only the chosen ones are kept."""
 
     def parts() -> Iterator[tuple[Sequence[int], Sequence[Record]]]:
         first = 1
         for chunk in file.chunks(PART):
             lines = chunk.split("\n")[:-1]
-            numbers = [number for number, line in enumerate(lines, first) if line.strip()]
-            yield numbers, list(map(decode, filter(str.strip, lines)))
+            if all(map(str.strip, lines)):
+                yield range(first, first + len(lines)), decode(lines)
+            else:
+                numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+                yield numbers, decode([lines[number - first] for number in numbers])
             first += len(lines)
 
     def batches(selection: Selection) -> Iterator[pl.DataFrame]:

@@ -70,7 +70,7 @@ def _file(path: Path, options: LogOptions) -> RecordTable:
         table = _delimited(file, name, lines, first, options)
     else:
         table = records.lines_table(
-            file, name, records.decode_json if format.syntax == "json" else records.decode_literal
+            file, name, records.decode_json if format.syntax == "json" else records.decode_literals
         )
     columns = distinct_names([format.renamed.get(column, untyped(column)) for column in table.columns])
     renamed = {old: new for old, new in zip(table.columns, columns, strict=True) if old != new}

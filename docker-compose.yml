@@ -1,20 +1,6 @@
 # `docker compose up`, then open http://localhost:3000. docs/monitoring.md has the variables.
 name: hitstream
 
-x-hitstream: &hitstream
-  build: {context: ., dockerfile: deploy/Dockerfile}
-  environment:
-    HITSTREAM_BROKER: kafka:9092
-    # A run holds one log, so the sample and your own get a run each.
-    HITSTREAM_RUN: ${HITSTREAM_RUN:-${HITSTREAM_LOG:+own-}log}
-  volumes: [state:/state]
-  depends_on:
-    kafka: {condition: service_healthy}
-  # The replay and the models end by themselves when the log does.
-  restart: on-failure:5
-  init: true
-  stop_grace_period: 1m
-
 x-often: &often {interval: 10s, timeout: 10s, retries: 6, start_period: 1m}
 
 services:
@@ -39,26 +25,37 @@ services:
       test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, kafka:9092]
     restart: unless-stopped
 
-  replay:
-    <<: *hitstream
+  # All parts of the run. It is named for the one that Prometheus scrapes.
+  exporter:
+    build: {context: ., dockerfile: deploy/Dockerfile}
     command: >-
-      replay "/logs/${HITSTREAM_LOG:-sample.parquet}" --rate ${HITSTREAM_RATE:-1000} ${HITSTREAM_LOG_OPTIONS:-}
+      up /data/hitstream.toml --listen 0.0.0.0:9108
+      ${HITSTREAM_LOG:+--history "/logs/${HITSTREAM_LOG}"} ${HITSTREAM_RATE:+--rate ${HITSTREAM_RATE}}
+      ${HITSTREAM_LOG_OPTIONS:-}
+    environment:
+      HITSTREAM_CONFIG: /data/hitstream.toml
+      # These two count where the run file has none. A run holds one log, so the sample and your own get a run each.
+      HITSTREAM_BROKER: kafka:9092
+      HITSTREAM_RUN: ${HITSTREAM_RUN:-${HITSTREAM_LOG:+own-}${HITSTREAM_DIR:+own-}log}
+    working_dir: /data
     volumes:
-      # The log keeps its name, which may tell its format. Without one, the image's sample is replayed.
+      - state:/state
+      # The run file, and beside it the log, its tables and own models.
+      - type: bind
+        source: ${HITSTREAM_DIR:-./deploy/sample}
+        target: /data
+        read_only: true
+        bind: {create_host_path: false}
+      # A lone log keeps its name, which may tell its format.
       - type: bind
         source: ${HITSTREAM_LOG:-/dev/null}
         target: /logs/${HITSTREAM_LOG:-none}
         read_only: true
         bind: {create_host_path: false}
-
-  popular: {<<: *hitstream, command: consume popular}
-  raisgd: {<<: *hitstream, command: consume raisgd}
-  ipitf: {<<: *hitstream, command: consume ipitf}
-  blend: {<<: *hitstream, command: consume blend}
-
-  exporter:
-    <<: *hitstream
-    command: export --listen 0.0.0.0:9108
+    depends_on:
+      kafka: {condition: service_healthy}
+    init: true
+    stop_grace_period: 1m
     ports: ["127.0.0.1:9108:9108"]
     healthcheck:
       <<: *often

@@ -13,7 +13,6 @@ from hitstream.consumer.exporter.state import RunState
 from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.consumer.folders import default_folder
 from hitstream.errors import HitstreamError
-from hitstream.protocol import Ties
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.transport.ends import read_tail
@@ -80,12 +79,7 @@ def find_stream(run: Run) -> str | None:
     """The stream of the events topic or, where no event is kept, that of the oldest results."""
     if partitions_of(run.cluster, run.events) and (tail := read_tail(run)):
         return tail.stream
-    return next((status.stream for status in _statuses(run)), None)
-
-
-def find_ties(run: Run, stream: str | None) -> Ties | None:
-    """Those of the stream's oldest results. None if it has no results yet."""
-    return next((status.protocol.ties for status in _statuses(run) if status.stream == stream), None)
+    return next((status.stream for status in statuses(run)), None)
 
 
 def check_stream(run_state: RunState, stream: str, path: Path) -> None:
@@ -96,7 +90,7 @@ def check_stream(run_state: RunState, stream: str, path: Path) -> None:
         )
 
 
-def _statuses(run: Run) -> Iterator[Status]:
+def statuses(run: Run) -> Iterator[Status]:
     if partitions_of(run.cluster, run.results):
         for values in _batches(run, {}):
             yield from read_results(values).statuses

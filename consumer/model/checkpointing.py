@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Final, NamedTuple
 
 import msgspec
-from msgspec import structs
 
 from hitstream.arrays import Arrays
 from hitstream.checkpoints import CheckpointFolder, Meta, NotSaved
@@ -39,23 +38,39 @@ def last_saved(folder: CheckpointFolder) -> Saved | None:
     return Saved(msgspec.convert(meta["setup"], Setup), meta, arrays)
 
 
+def refuse_other(folder: CheckpointFolder, saved: Saved, setup: Setup, shard: int) -> None:
+    conflict = setup.conflict(saved.setup)
+    if not conflict and saved.meta["shard"] != shard:
+        conflict = f"the shard is {saved.meta['shard'] + 1}, not {shard + 1}"
+    if conflict:
+        raise HitstreamError(
+            f"The checkpoint in {folder.path} is of another consumer: {conflict}. "
+            "It is left untouched. Start this one like that one, or give it an empty --state folder, "
+            "and a name=… of its own if it is to run beside the earlier one."
+        )
+
+
 class Progress:
     """Saves an engine together with its reader's position. The caller confirms results first."""
 
     def __init__(
-        self, folder: CheckpointFolder, engine: Prequential, reader: EventReader, every: float | None
+        self,
+        folder: CheckpointFolder,
+        engine: Prequential,
+        reader: EventReader,
+        every: float | None,
+        saved: Callable[[int], None],
     ) -> None:
         self._folder, self._engine, self._reader, self._every = folder, engine, reader, every
         self._terms: dict[str, Any] = {}
-        self._due = 0.0
+        self._due, self._saved = 0.0, saved
+        self._offsets: Sequence[tuple[int, int]] = ()
         self._unsaved = self._erased = False
 
-    def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: ReaderPosition) -> Setup:
-        """Go on from the folder's checkpoint, or write its first. Returns the setup with its true start."""
+    def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: ReaderPosition) -> None:
+        """Go on from the folder's checkpoint, or write its first."""
         counts: Mapping[str, int] = dict.fromkeys(self._reader.counts, 0)
         if saved:
-            setup = structs.replace(setup, start=saved.setup.start)
-            self._refuse_other(saved, setup, shard)
             if saved.meta["model"]:
                 self._engine.restore(saved.meta["model"], saved.arrays)
             origin, counts = ReaderPosition(**saved.meta["position"]), saved.meta["counts"]
@@ -71,7 +86,6 @@ class Progress:
         else:
             # A restart must begin at the same event, even if Kafka's oldest has changed by then.
             self._write(None, {}, origin, counts, time.monotonic())
-        return setup
 
     def note(self, erasure: bool = False) -> None:
         """The engine has changed."""
@@ -81,7 +95,11 @@ class Progress:
 
     @property
     def due(self) -> bool:
-        return self._unsaved and time.monotonic() >= self._due
+        if time.monotonic() < self._due:
+            return False
+        # Also past a mere transaction marker: once retention took that, it would pass for a lost record.
+        self._unsaved |= self._reader.position.offsets != self._offsets
+        return self._unsaved
 
     def save(self) -> None:
         """A model that supplies no state keeps its first checkpoint, and so learns again from its start."""
@@ -89,7 +107,9 @@ class Progress:
         if self._unsaved and (snapshot := self._engine.snapshot()):
             self._write(*snapshot, self._reader.position, self._reader.counts, began)
         else:
-            self._unsaved = False
+            self._unsaved, self._due = False, time.monotonic() + self._interval(0)
+        self._offsets = self._reader.position.offsets
+        self._saved(dict(self._offsets)[0])
 
     def _write(
         self,
@@ -110,14 +130,3 @@ class Progress:
 
     def _interval(self, cost: float) -> float:
         return max(SHORTEST_SECONDS, WORK_PER_SAVE * cost) if self._every is None else self._every
-
-    def _refuse_other(self, saved: Saved, setup: Setup, shard: int) -> None:
-        conflict = setup.conflict(saved.setup)
-        if not conflict and saved.meta["shard"] != shard:
-            conflict = f"the shard is {saved.meta['shard'] + 1}, not {shard + 1}"
-        if conflict:
-            raise HitstreamError(
-                f"The checkpoint in {self._folder.path} is of another consumer: {conflict}. "
-                "It is left untouched. Start this one like that one, or give it an empty --state folder, "
-                "and a name=… of its own if it is to run beside the earlier one."
-            )

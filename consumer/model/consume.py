@@ -2,16 +2,17 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 from hitstream.checkpoints import CheckpointFolder
-from hitstream.consumer.exporter.collect import find_ties
+from hitstream.consumer.exporter.collect import find_stream, refusal
 from hitstream.consumer.folders import default_folder
-from hitstream.consumer.model.checkpointing import Progress, last_saved
+from hitstream.consumer.model.checkpointing import Progress, last_saved, refuse_other
+from hitstream.consumer.model.terms import adopt, described, settle_protocol
 from hitstream.consumer.model.vitals import Vitals
 from hitstream.errors import HitstreamError
 from hitstream.events import Notice
@@ -19,6 +20,8 @@ from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import user_groups
+from hitstream.transport.identity import Lost
+from hitstream.transport.memory import earlier_notices
 from hitstream.transport.reader import Arrival, EventReader
 from hitstream.transport.results import Complaint, ResultWriter, Setup
 from hitstream.transport.sender import Sender
@@ -46,13 +49,15 @@ def consume(
     *,
     shard: tuple[int, int] = (0, 1),
     top: int = 0,
-    inherit_ties: bool = False,
+    given: Collection[str] | None = None,
     checkpointing: Checkpointing | None = None,
     ready: Callable[[], None] = lambda: None,
+    saved: Callable[[int], None] = lambda _: None,
 ) -> None:
     """Until a replay's end, or until `run.cluster.stop` is set. `ready` is called before the first read.
 
-    With `inherit_ties`, those of the checkpoint, or else of the run's results, take the place of the protocol's.
+    Only the `given` options of the protocol are insisted on; by default, all. The rest is that of the checkpoint,
+    or else the run's. `saved` is told the offset of each checkpoint.
     """
     index, shards = shard
     engine = Prequential(spec, protocol, shard, top)
@@ -68,6 +73,8 @@ def consume(
         stack.callback(reader.close)
         sender = stack.enter_context(closing(Sender(run.cluster, run.results)))
         refuse_compacted(run.cluster, run.results)
+        if (given is None or given) and find_stream(run) is None:
+            settle_protocol(run, protocol, given)  # before a consumer that was told nothing can settle it
         engine.warm_up()
         ready()
 
@@ -75,13 +82,15 @@ def consume(
             return
         if checkpointing:
             folder = folder or lock(default_folder(origin.stream, "consume", spec.name, part))
-        saved = last_saved(folder) if folder else None
-        if inherit_ties:
-            ties = saved.setup.protocol.ties if saved else find_ties(run, origin.stream)
-            if ties and ties != protocol.ties:
-                log.info(f"{spec.name} keeps to --ties {ties}, under which its run began.")
-                protocol = replace(protocol, ties=ties)
-                engine = Prequential(spec, protocol, shard, top)
+        last = last_saved(folder) if folder else None
+        # Consumers of 0.1.0 could differ within a run, and each goes on as it began.
+        settled = (
+            adopt(last.setup.protocol, protocol, given) if last else settle_protocol(run, protocol, given)
+        )
+        if settled != protocol:
+            protocol, engine = settled, Prequential(spec, settled, shard, top)
+            reader.details = engine.details
+            reader.resume(origin, dict.fromkeys(reader.counts, 0))  # the first event, with those details
         setup = Setup(
             stream=origin.stream,
             model=spec.name,
@@ -89,25 +98,40 @@ def consume(
             settings=spec.settings,
             revision=spec.revision,
             protocol=protocol,
-            start=origin.next_seq,
+            start=last.setup.start if last else origin.next_seq,
             shards=shards,
         )
-        progress = None
+        if last and folder:
+            refuse_other(folder, last, setup, index)
+        _check_welcome(run, setup)
+        is_new, is_blank, progress = not last, not (last and last.meta["model"]), None
         if checkpointing and folder:
-            progress = Progress(folder, engine, reader, checkpointing.every)
-            setup = progress.take_up(saved, setup, index, origin)
-        del saved  # as large as the model
+            progress = Progress(folder, engine, reader, checkpointing.every, saved)
+            progress.take_up(last, setup, index, origin)
+        del last  # as large as the model
         if setup.start:
             log.warning(f"{spec.name} starts from event {setup.start:,}, the oldest that Kafka still kept.")
-        _Loop(
-            run,
-            engine,
-            reader,
-            sender,
-            ResultWriter(setup, index, spec.text, spec.incumbent),
-            progress,
-            Vitals(engine, shard),
-        ).work()
+        if is_blank and (setup.start or dict(origin.offsets)[0]):
+            for notice in earlier_notices(run, setup.stream, setup.start):
+                engine.apply(notice)
+        kept = f"checkpoints in {folder.path}" if folder else "no checkpoints"
+        log.info(
+            f"{spec.name} reads {run.events} from event {reader.next_seq:,} under {described(protocol)}, "
+            f"writes to {run.results}, and keeps {kept}."
+        )
+        results = ResultWriter(setup, index, spec.text, spec.incumbent)
+        loop = _Loop(run, engine, reader, sender, results, progress, Vitals(engine, shard))
+        loop.tell()
+        if is_new:  # another of this name may have started at the same moment
+            sender.flush()
+            _check_welcome(run, setup)
+        loop.work()
+
+
+def _check_welcome(run: Run, setup: Setup) -> None:
+    with suppress(Lost):  # results that Kafka has deleted are for the exporter to tell of
+        if reason := refusal(run, setup):
+            raise HitstreamError(reason)
 
 
 @dataclass
@@ -122,7 +146,6 @@ class _Loop:
 
     def work(self) -> None:
         limit, status_at, told = 16, time.monotonic() + STATUS_SECONDS, self._news()
-        self._tell()
         while not self.reader.ended:
             parts = self.reader.read(limit)
             began = time.monotonic()
@@ -135,13 +158,13 @@ class _Loop:
             if now >= status_at:
                 self.sender.check()
                 if told != self._news():
-                    self._tell()
+                    self.tell()
                 status_at, told = now + STATUS_SECONDS, self._news()
             if self.progress and self.progress.due:
                 self._save()
         if self.reader.ended:
             self._finish()
-        self._tell()
+        self.tell()
         self._save()
         if self.reader.ended and (nonsense := self.engine.unmatched_types()):
             raise HitstreamError(nonsense)
@@ -178,7 +201,7 @@ class _Loop:
         counts = {**self.engine.counts, **self.reader.counts}
         return self.reader.next_seq, self.engine.users, counts, self.vitals.complaints(time.monotonic())
 
-    def _tell(self) -> None:
+    def tell(self) -> None:
         seq, users, counts, complaints = self._news()
         status = self.results.status(
             seq, users, self.engine.items, counts, self.reader.ended, self.engine.waiting, complaints

@@ -1,7 +1,7 @@
-"""What `run` shows while it works: a live table on a terminal, and plain lines anywhere else."""
+"""What `run` and `up` show while they work: a live table on a terminal, and plain lines anywhere else."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Final
 
 from rich.console import Console, Group
@@ -19,6 +19,7 @@ class Display:
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._draws = self._console.is_terminal and not self._console.is_dumb_terminal
 
     def say(self, text: str) -> None:
         self._console.print(plain(text), soft_wrap=True)
@@ -26,10 +27,31 @@ class Display:
     def follow(self, summaries: Iterable[LiveSummary], events: int, failed: Collection[str]) -> None:
         """Progress is that of the slowest model that has not failed."""
         marked = (_marked(summary, failed) for summary in summaries)
-        if self._console.is_terminal and not self._console.is_dumb_terminal:
+        if self._draws:
             self._draw(marked, events)
         else:
             self._print(marked, events)
+
+    def watch(
+        self, summaries: Iterable[LiveSummary | None], failed: Callable[[], Collection[str | None]]
+    ) -> None:
+        """For a run without an end. Plain lines come only with news, and ever more rarely."""
+        marked = (_marked(one, list(filter(None, failed()))) for one in summaries if one)
+        if self._draws:
+            with Live(console=self._console, auto_refresh=False, redirect_stdout=False) as live:
+                for summary in marked:
+                    live.update(Group("", live_table(summary)), refresh=True)
+            return
+        began, due, told, faults = time.monotonic(), 0.0, None, set[tuple[str, str | None]]()
+        for summary in marked:
+            now = {(fault["kind"], fault["model"]): fault for fault in summary["faults"]}
+            for key in now.keys() - faults:
+                self.say(f"{now[key]['text']} {now[key]['advice']}")
+            faults = set(now)
+            news = {name: (model["events"], model["state"]) for name, model in summary["models"].items()}
+            if (elapsed := time.monotonic() - began) >= due and news and news != told:
+                due, told = elapsed + min(60, max(LINE_SECONDS, elapsed / 10)), news
+                self.say(f"{progress_line(summary)} | {summary['conclusion']}")
 
     def _draw(self, summaries: Iterable[LiveSummary], events: int) -> None:
         count = TextColumn("{task.completed:,} of {task.total:,} events")

@@ -19,8 +19,10 @@ from hitstream.cli.options.groups import with_groups
 from hitstream.cli.parts import broker, consume, replay
 from hitstream.cli.report import report
 from hitstream.cli.run import demo, run
+from hitstream.cli.status import retire, status
 from hitstream.cli.study import audit, reproduce, tune
-from hitstream.errors import HitstreamError
+from hitstream.cli.up import init, up
+from hitstream.errors import HitstreamError, Unreachable
 from hitstream.runs.channel import Failed, is_supervised, tell_parent
 
 YOUNG_OBJECTS = 200_000
@@ -28,6 +30,7 @@ YOUNG_OBJECTS = 200_000
 INTERRUPTED = 130
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Compare models": [demo, run, evaluate],
+    "Keep a comparison running": [init, up, status, retire],
     "Study the results": [report, tune, audit, reproduce],
     "Look around": [describe, generate, models],
     "Run the parts on Kafka": [broker, replay, relay, notify, consume, export],
@@ -37,7 +40,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for panel, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(with_groups(command))
+        app.command(rich_help_panel=panel)(with_groups(command, takes_config=command is not up))
 
 
 def _show_version(asked: bool) -> None:
@@ -61,7 +64,7 @@ def main() -> None:
     try:
         app(prog_name="hitstream")
     except (HitstreamError, OSError) as error:
-        tell_parent(Failed(str(error)))
+        tell_parent(Failed(str(error), isinstance(error, Unreachable)))
         sys.exit(1 if supervised else f"hitstream: {error}")
     except SystemExit as ending:
         # Python's exit would wait for any thread pool in which a hung model is stuck.

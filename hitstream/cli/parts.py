@@ -3,18 +3,20 @@
 import re
 import sys
 import threading
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from hitstream.cli.options.config import given
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.log import LogPath, ReadOptions
 from hitstream.cli.options.protocol import ProtocolOptions, parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.protocol import MAX_CUTOFF
-from hitstream.runs.channel import Done, Ready, stop_on_signals, tell_parent
+from hitstream.runs.channel import Done, Ready, Saved, stop_on_signals, tell_parent
 
 Rate = Annotated[float | None, typer.Option(metavar="N", help="Events a second.")]
 Speed = Annotated[float | None, typer.Option(metavar="N", help="Go at N times the log's own clock.")]
@@ -44,9 +46,11 @@ def replay(
     written = replaying.replay(events, place, pace, leave_open)
     earlier = f"; {len(events) - written:,} were there already" if written < len(events) else ""
     print(f"Wrote {written:,} events to {place.events}{earlier}.", file=sys.stderr)
+    tell_parent(Done())
 
 
 def consume(
+    ctx: typer.Context,
     spec: Annotated[
         str, typer.Argument(metavar="SPEC", help="A model, such as ipitf,factors=32 or ./mine.py:MyModel.")
     ],
@@ -96,10 +100,12 @@ def consume(
         shard=part,
         top=top,
         checkpointing=checkpointing,
-        inherit_ties=rules.ties is None,
+        given=given(ctx, asdict(rules)).keys(),
         ready=ready,
+        saved=lambda offset: tell_parent(Saved(offset)),
     )
-    tell_parent(Done())
+    if not place.cluster.stop.is_set():
+        tell_parent(Done())
 
 
 def broker() -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from hitstream.cli.options.config import given
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions
 from hitstream.cli.options.log import LogPath, ReadOptions
 from hitstream.cli.options.output import OutputOptions
@@ -53,6 +54,7 @@ class RunOptions:
 
 
 def run(
+    ctx: typer.Context,
     log: LogPath,
     options: RunOptions,
     output: OutputOptions,
@@ -61,10 +63,11 @@ def run(
     reading: ReadOptions,
 ) -> None:
     """Compare models on a log over Kafka, live. It brings its own broker unless --broker is given."""
-    _compare(lambda: reading.read(log), options, output, rules, kafka)
+    _compare(ctx, lambda: reading.read(log), options, output, rules, kafka)
 
 
 def demo(
+    ctx: typer.Context,
     options: RunOptions,
     output: OutputOptions,
     rules: ProtocolOptions,
@@ -82,10 +85,11 @@ def demo(
         "matters more than who is choosing: watch models that read context overtake those that do not.",
         file=sys.stderr,
     )
-    _compare(lambda: read_log(generate(events)), options, output, rules, kafka)
+    _compare(ctx, lambda: read_log(generate(events)), options, output, rules, kafka)
 
 
 def _compare(
+    ctx: typer.Context,
     read: "Callable[[], Log]",
     options: RunOptions,
     output: OutputOptions,
@@ -123,7 +127,7 @@ def _compare(
             log=log,
             specs=specs,
             protocol=rules.protocol(len(log)),
-            rules=asdict(rules),
+            rules=given(ctx, asdict(rules)),
             run=place,
             connection=asdict(kafka),
             pace=pace,

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Final
 
 SUPERVISED: Final = "HITSTREAM_SUPERVISED"
+TALKATIVE: Final = "HITSTREAM_TALKATIVE"
 _lock: Final = threading.Lock()
 
 
@@ -26,6 +27,14 @@ class Done:
 @dataclass(frozen=True)
 class Failed:
     reason: str
+    cut_off: bool = False
+    """Whether it only could not reach Kafka."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    offset: int
+    """Where it would go on in its topic after a crash."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +58,31 @@ def is_supervised() -> bool:
     return _channel() is not None
 
 
+def is_quiet() -> bool:
+    """Whether the parent wants to hear only warnings."""
+    return is_supervised() and TALKATIVE not in os.environ
+
+
 def tell_parent(news: object) -> None:
     if (channel := _channel()) is not None:
         with _lock, open(channel, "wb", closefd=False) as pipe:
             pickle.dump(news, pipe)
 
 
-def stop_on_signals(stop: threading.Event) -> None:
-    """Let SIGTERM and Ctrl-C set `stop`, so that the command can save its work. A second one kills it."""
+def stop_on_signals(stop: threading.Event, hang_up: bool = False) -> None:
+    """Let SIGTERM and Ctrl-C set `stop`, so that the command can save its work. A second one kills it.
+
+    With `hang_up`, so does the closing of its terminal, unless it runs under nohup.
+    """
 
     def handle(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         stop.set()
 
-    if not is_supervised():  # a child has no work to save, and its parent must not take a stop for a finish
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, handle)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    if hang_up and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: stop.set())
 
 
 def _end_with_parent() -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, Final
 
-from hitstream.runs.channel import SUPERVISED, Done, Failed, Pulse, Ready
+from hitstream.runs.channel import SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready
 
 PATIENCE: Final = 10
 """A model may take this many times as long as its slowest call so far: one that refits takes ever longer."""
@@ -24,18 +24,22 @@ class Child:
         arguments: Sequence[str],
         show: Callable[[str], None],
         hear: Callable[[Any], None] = lambda _: None,
+        talkative: bool = False,
     ) -> None:
         inherited = {SUPERVISED: "1", "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8"}
+        inherited |= {TALKATIVE: "1"} if talkative else {}
+        # It is told all that it needs, and must not look into a file that has been edited since.
+        outer = {name: value for name, value in os.environ.items() if name != "HITSTREAM_CONFIG"}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", "hitstream", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | inherited,
+            env=outer | inherited,
             start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends its children
         )
         self.ready: Ready | None = None
-        self._done = False
+        self.pid, self.is_done, self.was_cut_off = self._process.pid, False, False
         self._still: float | None = None
         """Seconds since its model was last seen to move. None for a child that does not say."""
         self._longest = 0.0
@@ -49,12 +53,16 @@ class Child:
             listener.start()
 
     @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
     def failure(self) -> str | None:
         """Why it ended, if it has ended before its work was done."""
-        if self._done or (status := self._process.poll()) is None:
+        if self.is_done or (status := self._process.poll()) is None:
             return None
         self._join(10)  # its last lines may still be on their way
-        if self._done:
+        if self.is_done:
             return None
         if status < 0:
             hint = ", perhaps for want of memory" if -status == signal.SIGKILL else ""
@@ -63,7 +71,7 @@ class Child:
 
     def hang(self, waited: float, timeout: float) -> str | None:
         """Where its model hangs, if it does. Time is the caller's waits, which leave out a Ctrl-Z."""
-        if self._done or self._still is None:
+        if self.is_done or self._still is None:
             return None
         self._still += waited
         if self._still <= (limit := max(timeout, PATIENCE * self._longest)):
@@ -72,6 +80,9 @@ class Child:
             f"It has not returned from {self._place} for {limit:,.0f} seconds. "
             "If it is only slow, raise --hang-timeout."
         )
+
+    def ask_to_stop(self) -> None:
+        self._process.terminate()
 
     def kill(self) -> None:
         self._process.kill()
@@ -91,9 +102,9 @@ class Child:
                     case Ready():
                         self.ready = news
                     case Done():
-                        self._done = True
-                    case Failed(reason):
-                        self._error = reason
+                        self.is_done = True
+                    case Failed(reason, cut_off):
+                        self._error, self.was_cut_off = reason, cut_off
                     case Pulse(str(place)):
                         self._place = place
                     case Pulse():

@@ -7,7 +7,7 @@ from typing import Final
 from hitstream.consumer.exporter.reader import ResultsReader
 from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.evaluation.results import ModelResult
-from hitstream.runs.channel import tell_parent
+from hitstream.runs.channel import Saved, tell_parent
 
 FIGURES_SECONDS: Final = 0.25
 
@@ -32,6 +32,7 @@ def tell_figures(reader: ResultsReader) -> None:
                 figures = Figures(
                     summary, {n: run_state.result(n) for n in ended - told}, run_state.problems()
                 )
+            tell_parent(Saved((reader.saved or {}).get(0, 0)))
             tell_parent(figures)
             told |= ended
 

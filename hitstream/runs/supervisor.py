@@ -1,6 +1,5 @@
 """Behind `run`: starts the exporter, the consumers and the replay, and watches them to their end."""
 
-import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
@@ -10,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Final
 
-from hitstream.consumer.exporter.collect import find_stream, find_ties
 from hitstream.consumer.exporter.summary import LiveSummary
+from hitstream.consumer.model.terms import described, settle_protocol
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult
 from hitstream.identity import Identity
@@ -34,7 +33,7 @@ class Plan:
     specs: list[Spec]
     protocol: Protocol
     rules: Mapping[str, Any]
-    """The options that give that protocol."""
+    """Those of its options that the user gave."""
     run: Run
     connection: Mapping[str, Any]
     """The options that lead to that run."""
@@ -51,12 +50,11 @@ def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator["Supervisor"]:
     with ExitStack() as stack:
         run = plan.run
         check_replay(plan.log, run, plan.pace)
-        if not plan.rules["ties"] and (stream := find_stream(run)) and (ties := find_ties(run, stream)):
-            say(f"Run {run.name} keeps to --ties {ties}, under which it began.")
-            plan = replace(plan, protocol=replace(plan.protocol, ties=ties))
-        stop_on_signals(run.cluster.stop)
-        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, lambda *_: run.cluster.stop.set())
+        protocol = settle_protocol(run, plan.protocol, plan.rules.keys())
+        if protocol != plan.protocol:
+            say(f"Run {run.name} keeps to {described(protocol)}, under which it began.")
+            plan = replace(plan, protocol=protocol)
+        stop_on_signals(run.cluster.stop, hang_up=True)
         state = Path(stack.enter_context(TemporaryDirectory(prefix="hitstream-")))
         yield Supervisor(plan, state, say, stack)
 
@@ -74,7 +72,7 @@ class Supervisor:
         self._ended: dict[str, ModelResult] = {}
         serving = {"state": state, "listen": plan.listen, "any_port": True, "window": plan.window}
         self._exporter = self._start("exporter", ["export"], serving)
-        rules = dict(plan.rules) | {"no_checkpoints": True, "ties": self.protocol.ties}
+        rules = dict(plan.rules) | {"no_checkpoints": True}
         if self.protocol.score_from_time is None:
             rules["score_from"] = self.protocol.score_from  # a consumer could not work out a share
         self._consumers = {
@@ -190,9 +188,10 @@ class Supervisor:
             self._say(self.failed[name])
             self._say("The other models go on.")
 
-    def _hear(self, figures: Figures) -> None:
-        self._ended |= figures.ended
-        self._figures = figures
+    def _hear(self, news: object) -> None:
+        if isinstance(news, Figures):
+            self._ended |= news.ended
+            self._figures = news
 
 
 def _without(summary: LiveSummary, names: Set[str]) -> LiveSummary:

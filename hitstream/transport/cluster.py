@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
@@ -86,6 +87,8 @@ class Cluster:
     known_topic: str = field(default="hitstream", init=False)
     """What to ask about to see whether the cluster answers. A question without a name fetches every topic."""
     is_down: bool = field(default=False, init=False)
+    longest_wait: float = field(default=inf, init=False)
+    """Seconds. A command that must answer sets it, rather than wait an outage out."""
     _id: str | None = field(default=None, init=False)
     _trouble: KafkaError | None = field(default=None, init=False)
     _said: float | None = field(default=None, init=False)
@@ -210,7 +213,7 @@ class Cluster:
 
 
 class Wait:
-    """A wait without a limit, which shows when it is long and ends when the command is asked to stop."""
+    """A wait, as a rule without a limit, which shows when it is long and ends when the command is asked to stop."""
 
     def __init__(self, cluster: Cluster, doing: str, quiet_seconds: float = 10) -> None:
         self._cluster, self._doing = cluster, doing
@@ -221,6 +224,8 @@ class Wait:
         now = time.monotonic()
         if self._cluster.stop.is_set() and now - self._began > STOP_SECONDS:
             raise Stopped(f"Stopped while waiting to {self._doing}.")
+        if now - self._began > self._cluster.longest_wait:
+            raise Unreachable(f"Gave up waiting to {self._doing} on {self._cluster.broker}.")
         self._cluster.watch()
         if now > self._say_at:
             self._say_at = now + REMIND_SECONDS

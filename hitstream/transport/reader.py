@@ -55,7 +55,7 @@ class EventReader:
 
     def __init__(self, run: Run, reader: str, details: Set[Detail] = DETAILS, may_hang: bool = False) -> None:
         """A reader that `may_hang` does not hold up the others on the embedded broker when it does."""
-        self._run, self._details = run, details
+        self._run, self.details = run, details
         receiver = Receiver(run.cluster, run.events, run.group(reader))
         self._receiver = ReadAhead(receiver) if may_hang and run.cluster.kind.drops_unread else receiver
         self.stream, self._expected, self._at_end = "", 0, False
@@ -189,4 +189,4 @@ class EventReader:
 
     def _arrival(self, records: list[EventRecord], messages: list[Message]) -> Arrival:
         sent = np.array([stamp for _, stamp in map(Message.timestamp, messages)], np.float64) / 1000
-        return Arrival(as_block(records, self._details), sent, records[-1].live)
+        return Arrival(as_block(records, self.details), sent, records[-1].live)

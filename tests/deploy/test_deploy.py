@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -44,11 +45,11 @@ def test_the_stack_is_pinned_checked_and_on_loopback_with_no_account():
 
 @pytest.mark.parametrize("log", ["my log.csv", "../u.data", "/data/history"])
 def test_one_variable_mounts_a_log_where_the_replay_reads_it_in_a_run_of_its_own(log):
-    replay = services(HITSTREAM_LOG=log)["replay"]
-    (volume,) = replay["volumes"]
+    own = services(HITSTREAM_LOG=log)["exporter"]
+    volume, command = own["volumes"][-1], own["command"]
     assert volume["source"] == os.path.normpath(ROOT / log)
-    assert os.path.normpath(volume["target"]) == os.path.normpath(replay["command"][1])
-    assert replay["environment"]["HITSTREAM_RUN"] != services()["replay"]["environment"]["HITSTREAM_RUN"]
+    assert os.path.normpath(volume["target"]) == os.path.normpath(command[command.index("--history") + 1])
+    assert own["environment"]["HITSTREAM_RUN"] != services()["exporter"]["environment"]["HITSTREAM_RUN"]
 
 
 def test_promtool_accepts_the_configuration_and_the_alerts_pass_their_tests():
@@ -78,7 +79,8 @@ def test_the_dockerfile_installs_from_the_files_that_it_copies(tmp_path):
             rest = rest.replace("pip install", f"pip install --no-deps --target {site}")
             subprocess.run(rest, shell=True, check=True, env=environment, cwd=tmp_path)
     assert (site / "hitstream/consumer/exporter/server.py").exists()
-    assert len(pl.read_parquet(f"{tmp_path}{services()['replay']['command'][1]}")) == 1_000_000
+    sample = tomllib.loads((DEPLOY / "sample/hitstream.toml").read_text())["history"]["path"]
+    assert len(pl.read_parquet(f"{tmp_path}{sample}")) == 1_000_000
 
 
 @pytest.mark.long
@@ -88,24 +90,24 @@ def test_the_stack_s_own_commands_bring_a_verdict_to_prometheus(apache_kafka, ru
     user = random.integers(0, 200, len(seq))
     item = user * 5 + random.integers(0, 5, len(seq))
     pl.DataFrame({"user": user, "item": item, "timestamp": seq}).write_csv(log := tmp_path / "own.csv")
-    stack = services(HITSTREAM_LOG=str(log), HITSTREAM_RUN=run_name, HITSTREAM_RATE="1500")
-    commands = {name: service["command"] for name, service in stack.items() if "build" in service}
-    models = [command[1] for command in commands.values() if command[0] == "consume"]
+    pl.DataFrame({"item": range(1000), "shelf": np.arange(1000) // 5}).write_csv(tmp_path / "items.csv")
+    models = ["popular", "blend"]
+    (tmp_path / "hitstream.toml").write_text(
+        f"models = {models}\n[history]\npath = '{log.name}'\nitems = 'items.csv'"
+    )
+    stack = services(HITSTREAM_DIR=str(tmp_path), HITSTREAM_RUN=run_name, HITSTREAM_RATE="5000")
+    mounted = {volume["target"]: volume["source"] for volume in stack["exporter"]["volumes"]}["/data"]
     environment = os.environ | stack["exporter"]["environment"] | {"HITSTREAM_BROKER": apache_kafka}
-    here = {stack["replay"]["command"][1]: log, "0.0.0.0:9108": "127.0.0.1:0"}
+    here = {"/data/hitstream.toml": f"{mounted}/hitstream.toml", "0.0.0.0:9108": "127.0.0.1:0"}
 
     with Processes(tmp_path) as processes:
-
-        def start(command):
-            return processes.start(*(here.get(word, word) for word in command), env=environment)
-
-        exporter = start(commands.pop("exporter"))
-        address = re.search(r"//(.*)/metrics", until(exporter.said))[1]
+        up = processes.start(
+            *(here.get(word, word) for word in stack["exporter"]["command"]), env=environment
+        )
+        address = until(lambda: re.search(r"//(.*)/metrics", up.said()))[1]
         ask = start_prometheus(processes, tmp_path / "prometheus", address)
         *_, probe = stack["exporter"]["healthcheck"]["test"]
         subprocess.run([sys.executable, "-c", probe.replace("127.0.0.1:9108", address)], check=True)
 
-        others = list(map(start, commands.values()))
-        assert [process.wait() for process in others] == [0] * len(others)
         until(lambda: len(ask("query", query="hitstream_ended == 1")["result"]) == len(models))
         assert ask("query", query='hitstream_challenger_won{model="blend", rival="popular"} == 1')["result"]

@@ -13,20 +13,22 @@ import pytest
 from hitstream.logs.generate import generate
 from hitstream.protocol import Protocol
 from tests.support import hitstream
-from tests.transport.support import ANY_PORT, assert_as_offline, odd_model, own_model, stored, until, where
+from tests.transport.support import (
+    ANY_PORT,
+    assert_as_offline,
+    has_gone,
+    odd_model,
+    own_model,
+    stored,
+    until,
+    where,
+)
 
 
 @pytest.fixture
 def path(tmp_path):
     generate(3000, 60, 120).write_csv(tmp_path / "events.csv")
     return tmp_path / "events.csv"
-
-
-def has_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_the_others_finish_as_offline_when_a_model_fails_and_nothing_is_left(path, tmp_path):

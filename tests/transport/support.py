@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import orjson
+import psutil
 from confluent_kafka import TopicPartition
 
 from hitstream import evaluate, read_results
@@ -107,6 +108,13 @@ def beside(work, run):
             yield future
         finally:
             run.cluster.stop.set()
+
+
+def has_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def block(count, first=0):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hitstream.errors import HitstreamError
-from hitstream.runs.channel import is_supervised
+from hitstream.runs.channel import is_quiet
 
 if TYPE_CHECKING:
     from hitstream.transport.cluster import Cluster
@@ -73,4 +73,4 @@ class KafkaOptions:
 def show_messages() -> None:
     """Send what the library logs to standard error."""
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("hitstream").setLevel(logging.WARNING if is_supervised() else logging.INFO)
+    logging.getLogger("hitstream").setLevel(logging.WARNING if is_quiet() else logging.INFO)

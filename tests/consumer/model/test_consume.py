@@ -1,6 +1,8 @@
 """The model consumer gives the ranks of `evaluate`, whatever happens to it on the way."""
 
 import signal
+import threading
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -8,17 +10,20 @@ import pytest
 
 import hitstream
 from hitstream import checkpoints
-from hitstream.consumer.exporter.collect import collect
+from hitstream.consumer.exporter.collect import collect, look
 from hitstream.consumer.model import checkpointing as progress
+from hitstream.consumer.model import consume as consuming
 from hitstream.consumer.model.consume import Checkpointing, consume
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Event, Notice, Query
 from hitstream.logs.read import read_log
 from hitstream.models.registry import MODELS
 from hitstream.models.specs import parse_spec
+from hitstream.producers.notices import notify
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import user_groups
+from hitstream.transport.ends import short_reader
 from hitstream.transport.identity import Lost
 from hitstream.transport.records import encode_notice
 from hitstream.transport.writer import EventWriter
@@ -58,7 +63,10 @@ def results(run):
 def work_until(run, spec, seq, **options):
     """Stop a consumer, as SIGTERM does, once it has the result of the event before `seq`."""
     with beside(lambda run: work(run, spec, **options), run) as consumer:
-        until(lambda: consumer.done() or seq - 1 in (result["seq"] for result in results(run)))
+        last = (parse_spec(spec).name, seq - 1)
+        until(
+            lambda: consumer.done() or last in ((result["model"], result["seq"]) for result in results(run))
+        )
     consumer.result()
 
 
@@ -144,13 +152,51 @@ def test_the_checkpoint_of_an_own_model_is_refused_once_its_code_has_changed(emb
         work(embedded_run, replace(spec, revision="version 2"), checkpointing=kept)
 
 
-@pytest.mark.parametrize(("first", "expected"), [(None, "together"), ("in-order", "in-order")])
-def test_a_challenger_takes_the_ties_of_its_run(embedded_run, log, first, expected):
+def test_a_challenger_takes_the_protocol_of_its_run_and_another_is_refused_with_the_difference(run):
+    log = read_log([Event(f"u{n % 3}", f"i{n % 5}", n, type=["view", "buy"][n % 2]) for n in range(60)])
+    protocol = Protocol(score_on=("buy",), learn_delay=5.0, ties="in-order")
+    replay(log, run)
+    work(run, "popular", protocol)
+    with pytest.raises(HitstreamError, match=r"another protocol: --learn-delay is 5s, not 1m\. Leave out"):
+        work(run, "repeat", Protocol(learn_delay=60.0), given=["learn_delay"])
+    work(run, "repeat", given=())
+    assert_as_offline(published(run), log, ["popular", "repeat"], protocol=protocol)
+
+
+def test_a_consumer_that_was_told_the_protocol_settles_it_though_another_started_first(embedded_run, log):
+    told, waiting = Protocol(learn_delay=60.0), threading.Semaphore(0)
+    with beside(lambda run: work(run, "repeat", given=(), ready=waiting.release), embedded_run) as first:
+        assert waiting.acquire(timeout=120)
+        with beside(lambda run: work(run, "popular", told, ready=waiting.release), embedded_run) as second:
+            assert waiting.acquire(timeout=120)
+            replay(log.head(50), embedded_run)
+            first.result(120), second.result(120)
+    assert collect(embedded_run).result("repeat").protocol == told
+
+
+def test_consumers_of_a_run_with_mixed_protocols_go_on_from_their_checkpoints(embedded_run, log, monkeypatch):
+    protocols = {"popular": Protocol(), "repeat": Protocol(score="all")}
+    append(embedded_run, log, 0, 700)
+    with monkeypatch.context() as as_in_the_first_release:
+        as_in_the_first_release.setattr(consuming, "settle_protocol", lambda run, asked, given: asked)
+        for name, protocol in protocols.items():
+            work_until(embedded_run, name, 700, protocol=protocol, checkpointing=Checkpointing())
+    append(embedded_run, log, 700, len(log))
+    work(embedded_run, "markov", given=())
+    work(embedded_run, "popular", checkpointing=Checkpointing())
+    work(embedded_run, "repeat", given=(), checkpointing=Checkpointing())
+    for name, protocol in (protocols | {"markov": Protocol()}).items():
+        assert_as_offline(published(embedded_run), log, [name], protocol=protocol)
+
+
+def test_a_consumer_says_what_it_will_do_or_that_its_results_would_be_refused(embedded_run, log, caplog):
+    caplog.set_level("INFO")
     replay(log.head(50), embedded_run)
-    if first:
-        work(embedded_run, "popular", Protocol(ties=first))
-    work(embedded_run, "repeat", inherit_ties=True)
-    assert collect(embedded_run).result("repeat").protocol.ties == expected
+    work(embedded_run, "popular", Protocol(exclude_seen=True))
+    assert f"popular reads {embedded_run.events} from event 0 under --exclude-seen, writes" in caplog.text
+    with pytest.raises(HitstreamError, match=r"another popular.*half_life"):
+        work(embedded_run, "popular,half_life=7", given=())
+    assert not collect(embedded_run).problems()
 
 
 def test_results_carry_their_users_groups_and_no_user(embedded_run, log):
@@ -166,10 +212,10 @@ def test_waiting_events_are_told_and_are_learned_at_the_end(embedded_run, log, t
     options = {"protocol": Protocol(learn_delay=1e9), "checkpointing": Checkpointing(tmp_path / "state")}
     append(embedded_run, log, 0, 700)
     work_until(embedded_run, "popular", 700, **options)
-    assert collect(embedded_run).summary()["models"]["popular"]["waiting"] == 700
+    assert look(embedded_run)["models"]["popular"]["waiting"] == 700
     append(embedded_run, log, 700, len(log))
     work(embedded_run, "popular", **options)
-    assert collect(embedded_run).summary()["models"]["popular"]["waiting"] == 0
+    assert look(embedded_run)["models"]["popular"]["waiting"] == 0
     assert hitstream.load(tmp_path / "state").recommend(Query("u0"), 1)
 
 
@@ -211,6 +257,24 @@ def test_a_late_challenger_starts_from_the_oldest_event_and_says_where(kafka_run
     late = hitstream.evaluate(log.with_frame(log.frame[500:]), ["isgd"], progress=False)
     assert first == 500 and ledger.summary()["pairs"][0]["differs"] == ["start"]
     np.testing.assert_array_equal(ranks, late.ranks_of("isgd"))
+
+
+def test_after_retention_a_consumer_goes_on_and_a_late_one_knows_what_is_unavailable(kafka_run, log):
+    favourite, kept = log.frame["item"].mode()[0], Checkpointing(every=0)
+    replay(log.head(700), kafka_run, leave_open=True)
+    notify(kafka_run, [Notice("unavailable", favourite)])
+    with closing(short_reader(kafka_run, kafka_run.events)) as reader:
+        until(lambda: sum(record.get("id") == favourite for record in records(kafka_run, kafka_run.events)))
+        end, offsets = reader.span()[1], []
+    with beside(lambda run: work(run, "popular", checkpointing=kept, saved=offsets.append), kafka_run):
+        until(lambda: end in offsets)
+    delete_before(kafka_run, end)
+    append(kafka_run, log, 700, len(log))
+    work(kafka_run, "popular", checkpointing=kept, top=20)
+    work(kafka_run, "popular,name=late", top=20)
+    lists = [result for result in results(kafka_run) if result.get("top")]
+    assert {result["model"] for result in lists} == {"popular", "late"}
+    assert not any(favourite in result["top"] for result in lists)
 
 
 def test_a_consumer_never_skips_events_that_kafka_has_deleted(kafka_run, log):

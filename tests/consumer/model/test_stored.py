@@ -37,7 +37,7 @@ def test_a_consumer_goes_on_from_a_checkpoint_of_version_1(embedded_run, tmp_pat
     )
     with pytest.raises(HitstreamError, match="ties is 'in-order', not 'together'"):
         resume()
-    resume(inherit_ties=True)
+    resume(given=())
     _, result, end = records(embedded_run, embedded_run.results)
     assert (result["seq"], end["kind"], end["start"], end["items"]) == (1, "end", 0, 2)
     assert end["protocol"]["ties"] == "in-order"

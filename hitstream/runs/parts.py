@@ -1,0 +1,101 @@
+"""From a run file to the commands that `up` keeps going. A new kind of part is one more function in `parts`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Final
+
+from hitstream.consumer.folders import file_name
+from hitstream.errors import HitstreamError
+from hitstream.models.specs import Spec
+from hitstream.runs.children import as_arguments
+from hitstream.runs.keeper import Part
+from hitstream.runs.run_file import TOP, RunFile
+from hitstream.transport.ends import read_tail
+from hitstream.transport.topics import Run, partitions_of
+
+EMBEDDED_CHECKPOINT_SECONDS: Final = 0.25
+"""Writers wait for the readers' checkpoints there, so these must be frequent."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    file: RunFile
+    run: Run
+    connection: Mapping[str, Any]
+    """The options that lead to the run."""
+    rules: Mapping[str, Any]
+    """The protocol's options."""
+    exporter: Mapping[str, Any]
+    replays: bool
+    scratch: Path | None
+    """For checkpoints that are of no use once `up` has ended."""
+
+    def parts(self, specs: Sequence[Spec]) -> list[Part]:
+        return [*self._exporter(), *self.models(specs), *self._replay(), *self._relay()]
+
+    def models(self, specs: Sequence[Spec]) -> Iterator[Part]:
+        top = self.file.values(TOP)
+        options = {**self.rules, "top": top.get("top"), "checkpoint_every": top.get("checkpoint_every")}
+        shards = top.get("shards", 1)
+        for spec in specs:
+            for shard in (f"{index + 1}/{shards}" for index in range(shards)):
+                name = spec.name if shards == 1 else f"{spec.name} {shard}"
+                name = f"model {name}" if name in ("exporter", "replay", "relay") else name
+                own = options | {"shard": shard} | self._fleeting(f"consume-{file_name(name)}")
+                command = self._command("consume", own, spec.text)
+                yield Part(name=name, command=command, model=spec.name, reads=self.run.events)
+
+    @property
+    def exporter_options(self) -> dict[str, Any]:
+        return {**self.file.values("export"), **self.exporter, **self._fleeting("export")}
+
+    def _exporter(self) -> Iterator[Part]:
+        yield Part(
+            name="exporter", command=self._command("export", self.exporter_options), reads=self.run.results
+        )
+
+    def _replay(self) -> Iterator[Part]:
+        if self.replays:
+            options = self.file.values("fields", "history")
+            options["leave_open"] = options.get("leave_open") or "live" in self.file
+            path = options.pop("path")
+            yield Part(name="replay", command=self._command("replay", options, str(path)))
+
+    def _relay(self) -> Iterator[Part]:
+        if "live" in self.file:
+            options = self.file.values("fields", "live")
+            topic = options.pop("topic")
+            yield Part(name="relay", command=self._command("relay", options, topic), after="replay")
+
+    def _command(self, name: str, options: Mapping[str, Any], *arguments: str) -> list[str]:
+        return [name, *as_arguments({**self.connection, "run": self.run.name, **options}), "--", *arguments]
+
+    def _fleeting(self, name: str) -> dict[str, Any]:
+        if self.scratch is None:
+            return {}
+        return {"state": self.scratch / name, "checkpoint_every": EMBEDDED_CHECKPOINT_SECONDS}
+
+
+def lacks_history(file: RunFile, run: Run) -> bool:
+    """History is replayed once, so its files may grow or go afterwards. Refuses a file that the run cannot follow."""
+    tail = read_tail(run) if partitions_of(run.cluster, run.events) else None
+    advice = "Give the run a new name."
+    if tail and "live" in file and tail.state == "ended":
+        raise HitstreamError(
+            f"The run {run.name!r} has ended with its history, so [live] cannot follow. {advice}"
+        )
+    if tail and "history" in file and tail.is_of(""):
+        raise HitstreamError(
+            f"The run {run.name!r} began with live events, so [history] comes too late. {advice}"
+        )
+    return "history" in file and (tail is None or tail.state == "replaying")
+
+
+def check_live_topic(file: RunFile, run: Run) -> None:
+    live = file.values("live")
+    here = live and not live.keys() & {"source_broker", "source_config"}
+    if here and not partitions_of(run.cluster, live["topic"]):
+        raise HitstreamError(
+            f"{file.path}: {run.cluster.broker} has no topic {live['topic']!r}. Check [live]."
+        )

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import isfinite
-from typing import Final
+from pathlib import Path
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,9 @@ from numpy.typing import NDArray
 from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, Block, Notice
 from hitstream.logs.fields.clock import is_timed
+from hitstream.logs.fields.mapping import FieldMapping
 from hitstream.logs.log import Log
+from hitstream.logs.options import LogOptions
 from hitstream.transport import memory
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import Tail, read_tail
@@ -22,8 +25,22 @@ from hitstream.transport.topics import Run
 from hitstream.transport.writer import Aborted, EventWriter
 
 BLOCK_EVENTS: Final = 8192
-REMEMBERED: Final = ("options", "columns", "left_out")
+REMEMBERED: Final = ("options", "columns", "unused_columns", "left_out")
 """What a run keeps of its log's `reading`."""
+FIELD_OPTIONS: Final = (
+    "user",
+    "item",
+    "time",
+    "time_format",
+    "context",
+    "item_attribute",
+    "user_attribute",
+    "type",
+    "served",
+    "preset",
+    "missing",
+)
+TABLES: Final = ("items", "users")
 say = logging.getLogger(__name__)
 
 
@@ -84,13 +101,39 @@ def check_replay(log: Log, run: Run, pace: Pace, leave_open: bool = False) -> in
     return None if _is_complete(tail, log, run, leave_open) else len(log) - (tail.next_seq if tail else 0)
 
 
+def with_run_fields(options: LogOptions, run: Run) -> LogOptions:
+    """A replay that names no field takes those of the run's history, if that has begun."""
+    if options.given().keys() & FIELD_OPTIONS or (tail := read_tail(run)) is None:
+        return options
+    history = memory.read_history(run, tail.stream)
+    given = history.reading.get("options", {}) if history else {}
+    return replace(options, **{name: given[name] for name in FIELD_OPTIONS if name in given})
+
+
+def _reading(log: Log) -> dict[str, Any]:
+    """With the tables' whole paths, since a relay may start in another folder."""
+    reading = {part: log.reading[part] for part in REMEMBERED if part in log.reading}
+    given = reading.get("options", {})
+    tables = {name: str(Path(given[name]).resolve()) for name in TABLES if name in given}
+    return reading | {"options": given | tables}
+
+
+def _difference(log: Log, run: Run, stream: str) -> str:
+    history = memory.read_history(run, stream)
+    if not (history and "columns" in history.reading and "columns" in log.reading):
+        return ""
+    was, now = (FieldMapping.from_json(reading["columns"]) for reading in (history.reading, log.reading))
+    return f" ({'; '.join(changes)})" if (changes := was.changes(now)) else ""
+
+
 def _is_complete(tail: Tail | None, log: Log, run: Run, leave_open: bool) -> bool:
     if tail is None:
         return False
     if not tail.is_of(log.fingerprint):
         raise HitstreamError(
             f"The run {run.name!r} already has {tail.next_seq:,} events that are not from this log, or that "
-            f"were read with other options. Give a new --run, or delete {run.events} and {run.results}."
+            f"were read with other options{_difference(log, run, tail.stream)}. "
+            f"Give a new --run, or delete {run.events} and {run.results}."
         )
     if tail.state == "ended" and not tail.kept:
         raise HitstreamError(
@@ -110,8 +153,7 @@ def _write_rest(writer: EventWriter, log: Log, run: Run, pace: Pace, leave_open:
     if writer.next_seq:
         say.info(f"Resuming at event {writer.next_seq:,} of {len(log):,}.")
     else:
-        reading = {part: log.reading[part] for part in REMEMBERED if part in log.reading}
-        writer.remember(memory.HISTORY, encode(memory.History(stream=writer.stream, reading=reading)))
+        writer.remember(memory.HISTORY, encode(memory.History(stream=writer.stream, reading=_reading(log))))
     # Notices have no number, and live events are in no log, so a repeat among those would not be harmless.
     quickly = pace != FLAT_OUT and not (log.notices or leave_open)
     for part in paced(log.stream(BLOCK_EVENTS, start=writer.next_seq), pace, run.cluster.stop.wait):

@@ -1,15 +1,20 @@
 """The commands that feed a live run: `relay` and `notify`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from threading import Event
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.protocol import parse_duration, parse_time
 from hitstream.errors import HitstreamError
+from hitstream.logs.options import LogOptions
 from hitstream.runs.channel import stop_on_signals
+
+if TYPE_CHECKING:
+    from hitstream.producers.relay.registry import Registry
 
 
 def _field(help: str, metavar: str = "PATH") -> Any:
@@ -28,20 +33,44 @@ def _own_topic(ending: str) -> Any:
 @dataclass(frozen=True)
 class FieldOptions:
     user: Annotated[list[str] | None, _field("The user. Repeat it to fall back on, say, the session.")] = None
-    item: Annotated[str | None, _field("The item.")] = None
+    item: Annotated[
+        list[str] | None, _field("The item; items[].id gives an event for each. Repeat it to fall back.")
+    ] = None
     time: Annotated[str | None, _field("The time. Without one, or with none, Kafka's timestamp.")] = None
     time_format: Annotated[str | None, _field("Such as '%d/%m/%Y %H:%M', or s, ms, us, ns.", "FORMAT")] = None
     context: Annotated[
-        list[str] | None, _field("Known before the choice; also hour or weekday. Repeats.")
+        list[str] | None, _field("Known before the choice; also hour or weekday. Repeats; or none.")
     ] = None
-    item_attribute: Annotated[list[str] | None, _field("Describes the item. Repeats.")] = None
-    user_attribute: Annotated[list[str] | None, _field("Describes the user. Repeats.")] = None
-    type: Annotated[str | None, _field("The event's type, for --learn-on and --score-on.")] = None
+    item_attribute: Annotated[list[str] | None, _field("Describes the item. Repeats; or none.")] = None
+    user_attribute: Annotated[
+        list[str] | None, _field("Describes the user. Repeats; or none. Default: those of history.")
+    ] = None
+    type: Annotated[str | None, _field("The event's type, for --learn-on and --score-on; or none.")] = None
     served: Annotated[str | None, _field("The list that production served, for the model logged.")] = None
+    preset: Annotated[
+        str | None, _field("A tracker's e-commerce events: segment, ga4 or snowplow.", "NAME")
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        _field("This text is an empty field. Repeats. With none, every text is a value.", "TEXT"),
+    ] = None
+    items: Annotated[
+        Path | None, _field("A table of the items' attributes. Default: that of history.", "FILE")
+    ] = None
+    users: Annotated[
+        Path | None, _field("A table of the users' attributes. Default: that of history.", "FILE")
+    ] = None
+
+    def options(self) -> LogOptions:
+        """With the tables' whole paths, since they are stored with the position."""
+        whole = replace(
+            self, items=self.items and self.items.resolve(), users=self.users and self.users.resolve()
+        )
+        return LogOptions(**asdict(whole))
 
 
 def relay(
-    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="A topic of JSON records.")],
+    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="A topic of JSON, Avro or Protobuf records.")],
     fields: FieldOptions,
     kafka: KafkaOptions,
     run: RunName = DEFAULT_RUN,
@@ -62,10 +91,19 @@ def relay(
     read_uncommitted: Annotated[
         bool, _source("--read-uncommitted", None, "Also take records of open and aborted transactions.")
     ] = False,
+    schema_registry: Annotated[
+        str | None, _source("--schema-registry", "URL", "For Avro, Protobuf and JSON Schema records.")
+    ] = None,
+    schema_registry_config: Annotated[
+        Path | None,
+        _source("--schema-registry-config", "FILE", "Its client's properties, such as basic.auth.user.info."),
+    ] = None,
+    change_fields: Annotated[
+        bool, _source("--change-fields", None, "From here on, read the run's records by these options.")
+    ] = False,
     dead_letter_topic: Annotated[str | None, _own_topic("dead-letters")] = None,
 ) -> None:
     """Turn a live topic into a run's one ordered stream, each event exactly once."""
-    from hitstream.logs.options import LogOptions
     from hitstream.producers.relay.relay import Relay
     from hitstream.producers.relay.source import LiveTopic
     from hitstream.transport.cluster import Cluster, read_properties
@@ -88,11 +126,29 @@ def relay(
             read_uncommitted=read_uncommitted,
         ),
         run=target,
-        options=LogOptions(**asdict(fields)),
+        options=fields.options(),
+        registry=_registry(schema_registry, schema_registry_config, cluster.stop),
+        change_fields=change_fields,
         since=parse_time(since, "--from") if since else None,
         dead_letters=(dead_letter_topic or f"{target.events}.dead-letters").replace("{run}", run),
     ).serve()
     print(f"{counts}.")
+
+
+def _registry(url: str | None, config: Path | None, stop: Event) -> "Registry | None":
+    from hitstream.transport.cluster import read_properties
+
+    if not url:
+        if config:
+            raise HitstreamError("--schema-registry-config needs --schema-registry URL.")
+        return None
+    try:
+        from hitstream.producers.relay.registry import Registry
+    except ImportError as error:
+        raise HitstreamError(
+            f"--schema-registry needs an extra ({error}). Run: pip install 'hitstream[registry]'"
+        ) from None
+    return Registry(url, read_properties(config) if config else {}, stop)
 
 
 def notify(

@@ -20,6 +20,7 @@ import numpy as np
 
 from hitstream.errors import HitstreamError
 from hitstream.logs.fields.clock import written
+from hitstream.logs.fields.mapping import NAMED_DETAILS
 from hitstream.producers.relay.position import CutOverState
 from hitstream.transport.ends import Tail, short_reader
 from hitstream.transport.memory import newest_first
@@ -28,6 +29,7 @@ from hitstream.transport.topics import Run
 
 MAX_OVERLAP: Final = 1_000_000
 LOOK_BACK: Final = 200
+LOOK_AT_DETAILS: Final = 4000
 MOST_DOUBTED: Final = 10
 LEAP_STEPS: Final = 10
 """A leap is this many of history's usual steps from one time to the next, within the two bounds below."""
@@ -74,6 +76,14 @@ def history_end(run: Run, history: Tail) -> float | None:
     leap = min(max(LEAP_STEPS * usual, SHORTEST_LEAP), ALWAYS_A_LEAP)
     doubted = max((count for count, step in enumerate(steps[:MOST_DOUBTED], 1) if step > leap), default=0)
     return times[doubted] if times else None
+
+
+def carried_by_history(run: Run, stream: str, before: int | None) -> frozenset[str] | None:
+    """The details that history's last events have, as a mapping names them. None if there are no such events."""
+    with closing(_backwards(run, stream, before)) as newest:
+        events = list(islice(newest, LOOK_AT_DETAILS))
+    named = {f"{d}.{name}" for event in events for d in NAMED_DETAILS for name in getattr(event, d) or ()}
+    return frozenset(named | {"type" for event in events if event.type}) if events else None
 
 
 def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord, None, None]:

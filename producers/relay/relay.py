@@ -1,24 +1,38 @@
 """From somebody's live topic to a run's events topic, each event exactly once."""
 
+import json
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Final
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Final
+
+import numpy as np
+from confluent_kafka import Message
 
 from hitstream.errors import HitstreamError
-from hitstream.events import DETAILS, MAX_ID_BYTES, MAX_RECORD_BYTES
+from hitstream.events import MAX_ID_BYTES, MAX_RECORD_BYTES
+from hitstream.logs.live import check
 from hitstream.logs.options import LogOptions
-from hitstream.producers.relay.cutover import CutOver, history_end, new_cut_over
-from hitstream.producers.relay.fields import Fields
+from hitstream.producers.relay.cutover import CutOver, carried_by_history, history_end, new_cut_over
+from hitstream.producers.relay.framing import without_registry
+from hitstream.producers.relay.mapping import HistoryFields, LiveFields
 from hitstream.producers.relay.position import Counts, RelayPosition, read_position
-from hitstream.producers.relay.source import LiveTopic, SourceReader, Unreadable
+from hitstream.producers.relay.report import Reporter
+from hitstream.producers.relay.rows import Lines, Row, Rows, Unreadable, read_rows
+from hitstream.producers.relay.source import LiveTopic, SourceReader
+from hitstream.producers.replay import FIELD_OPTIONS, TABLES
 from hitstream.transport import memory
-from hitstream.transport.cluster import Wait
+from hitstream.transport.cluster import Stopped, Wait
 from hitstream.transport.ends import Tail, read_tail
-from hitstream.transport.records import EventRecord, as_block, encode
+from hitstream.transport.records import EventRecord, encode
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
 from hitstream.transport.writer import Aborted, EventWriter
+
+if TYPE_CHECKING:
+    from hitstream.producers.relay.registry import Registry
 
 REVIEW_SECONDS: Final = 10
 """How often a relay tells its counts, and looks for new partitions."""
@@ -33,19 +47,23 @@ class Relay:
     since: float | None
     """The time from which live events are taken."""
     dead_letters: str
+    registry: "Registry | None" = None
+    change_fields: bool = False
+    """Whether the options may change how the run's records have been read."""
 
     def serve(self) -> Counts:
         """Relay until the cluster's `stop` is set. The counts include those of earlier processes."""
         self._prepare()
-        while True:
-            try:
-                with EventWriter(self.run) as writer:
-                    position = self._resume(writer)
-                    self._carry(writer, position)
-                if self.run.cluster.stop.is_set():
-                    return position.counts
-            except Aborted as error:
-                say.warning("%s Going on from the last event that it kept.", error)
+        with Reporter(self.run) as reporter:
+            while True:
+                try:
+                    with EventWriter(self.run) as writer:
+                        position = self._resume(writer)
+                        self._carry(writer, position, reporter)
+                    if self.run.cluster.stop.is_set():
+                        return position.counts
+                except Aborted as error:
+                    say.warning("%s Going on from the last event that it kept.", error)
 
     def _prepare(self) -> None:
         """Whatever can be refused is refused before a writer opens, since that fences the one at work."""
@@ -53,7 +71,7 @@ class Relay:
         topics = own + [self.source.topic] * (self.source.cluster.broker == self.run.cluster.broker)
         if len(set(topics)) < len(topics):
             raise HitstreamError(f"The source and the run's topics must all differ: {', '.join(topics)}.")
-        Fields(self.options)  # refuses a bad --time-format
+        check(self.options)
         self.source.identity()
         wait = Wait(self.run.cluster, f"take over from the unfinished replay into {self.run.name!r}", 0)
         while (tail := read_tail(self.run)) and tail.state == "replaying":
@@ -64,6 +82,9 @@ class Relay:
         ensure_topic(self.run.cluster, self.run.positions, "compact")
         if saved := self._saved(tail):
             self._check_same(saved)
+            self._fields(saved, saved.cut_over.history_end)
+        elif tail:
+            self._fields(RelayPosition(v=1, stream=tail.stream, next_seq=tail.next_seq), None)
 
     def _check_open(self, tail: Tail | None) -> None:
         if tail and tail.state != "open":
@@ -77,7 +98,7 @@ class Relay:
         saved = read_position(self.run)
         if saved is None or (saved.next_seq and (tail is None or tail.stream != saved.stream)):
             return None
-        unchanged = (saved.source, saved.options) == (self.source.identity(), self._asked())
+        unchanged = (saved.source, saved.options) == (self.source.identity(), self._asked(self.options))
         return saved if saved.counts.relayed or (unchanged and bool(saved.next_seq) == bool(tail)) else None
 
     def _check_same(self, saved: RelayPosition) -> None:
@@ -105,13 +126,16 @@ class Relay:
                 stream=writer.stream,
                 next_seq=writer.next_seq,
                 source=self.source.identity(),
-                options=self._asked(),
                 cut_over=new_cut_over(self.run, tail, self.since),
                 time=tail.time if tail else None,
                 clock=history_end(self.run, tail) if tail else None,
             )
         self._check_same(saved)
         say.info(f"Resuming: {saved.counts}.")
+        counts = saved.counts
+        saved.records = (
+            saved.records or counts.relayed + counts.unreadable + counts.before_cut_over
+        )  # 0.1.0's
         if saved.clock is not None and saved.clock > time.time():  # 0.1.0 let one wrong time set it
             saved.clock = None
         return saved
@@ -123,21 +147,60 @@ class Relay:
         end = history_end(self.run, tail)
         return end is not None and end < saved.cut_over.since
 
-    def _asked(self) -> str:
-        return encode({**self.options.given(), "from": self.since}).decode()
+    def _asked(self, options: LogOptions) -> str:
+        registry = {"schema_registry": self.registry.url} if self.registry else {}
+        return encode({**options.given(), "from": self.since, **registry}).decode()
 
-    def _carry(self, writer: EventWriter, position: RelayPosition) -> None:
+    def _fields(self, position: RelayPosition, history_end: int | None) -> LiveFields:
+        """Options that are left out keep what the position has. It raises if the others change that."""
+        earlier, options = None, self.options
+        if position.counts.relayed:
+            stored = json.loads(position.options)
+            earlier = LogOptions(
+                **{name: stored[name] for name in (*FIELD_OPTIONS, *TABLES) if name in stored}
+            )
+            options = replace(earlier, **options.given())
+        if history := position.next_seq and memory.read_history(self.run, position.stream):
+            known = HistoryFields(reading=history.reading)
+        else:
+            known = HistoryFields(
+                carried=carried_by_history(self.run, position.stream, history_end)
+                if position.next_seq
+                else None
+            )
+        position.options = self._asked(options)
+        return LiveFields(options, earlier, known, position, self.change_fields)
+
+    def _carry(self, writer: EventWriter, position: RelayPosition, reporter: Reporter) -> None:
         """Until asked to stop, or until the source has more partitions."""
-        fields = Fields(self.options, position.timed)
+        fields = self._fields(position, position.cut_over.history_end)
+        fields.tell()
+        if self.change_fields and position.counts.relayed:
+            self._commit(writer, position)
+        decode = self.registry.decode if self.registry else without_registry
+        if self.registry:
+            self.registry.known, self.registry.while_waiting = position.schema, reporter.tell
+
+        def read(messages: list[Message], sent: Sequence[float]) -> Rows:
+            return read_rows(messages, decode(list(map(Message.value, messages)), sent), sent, fields)
+
         cut_over = CutOver(self.run, writer.stream, position.cut_over)
-        with closing(SourceReader(self.source, fields, position.offsets, position.cut_over.since)) as reader:
+        with closing(SourceReader(self.source, read, position.offsets, position.cut_over.since)) as reader:
             partitions = len(reader.partitions)
             say.info(f"Relaying {partitions} partition(s) of {self.source.topic} to {self.run.events}.")
             review_at, told = time.monotonic() + REVIEW_SECONDS, str(position.counts)
+            reporter.note(position)
             while not self.run.cluster.stop.is_set():
-                if rows := reader.read():
-                    position.offsets, position.timed = reader.offsets, fields.timed
+                reporter.lag = reader.lag()
+                reporter.tell()
+                try:
+                    rows = reader.read()
+                except Stopped:  # nothing was written since the last commit
+                    return
+                if rows:
+                    position.offsets = reader.offsets
                     self._publish(writer, rows, cut_over, position)
+                    reporter.note(position)
                 if time.monotonic() > review_at:
                     review_at = time.monotonic() + REVIEW_SECONDS
                     if told != (told := str(position.counts)):
@@ -147,30 +210,35 @@ class Relay:
                         return
 
     def _publish(
-        self,
-        writer: EventWriter,
-        rows: list[EventRecord | Unreadable],
-        cut_over: CutOver,
-        position: RelayPosition,
+        self, writer: EventWriter, rows: list[Row], cut_over: CutOver, position: RelayPosition
     ) -> None:
         """One transaction: the events, the dead letters, and the position after them."""
-        events = []
+        events: list[EventRecord] = []
         for row in rows:
             if isinstance(row, EventRecord):
                 events.append(row)
+            elif isinstance(row, Lines):
+                events += row.events
+                position.counts.filtered += row.filtered
             else:
-                self._set_aside(writer, row, position.counts)
+                self._set_aside(writer, row, position)
         if new := cut_over.new(events):
-            block = as_block(new, DETAILS)
-            writer.write(block)
-            position.count(block.time)
+            writer.write_live(new)
+            position.count(np.fromiter(map(attrgetter("time"), new), np.float64, len(new)))
         position.counts.before_cut_over += len(events) - len(new)
+        position.records += len(rows)
+        self._commit(writer, position)
+
+    def _commit(self, writer: EventWriter, position: RelayPosition) -> None:
         position.stream, position.next_seq = writer.stream, writer.next_seq
+        if self.registry:
+            position.schema = self.registry.known
         writer.remember(memory.POSITION, encode(position))
         writer.commit()
 
-    def _set_aside(self, writer: EventWriter, row: Unreadable, counts: Counts) -> None:
-        message, reason = row.message, row.reason[:1000]
+    def _set_aside(self, writer: EventWriter, row: Unreadable, position: RelayPosition) -> None:
+        message, reason, counts = row.message, row.reason[:1000], position.counts
+        position.last_dead_letter = reason
         place = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
         headers = {name: str(value) for name, value in {"v": 1, "reason": reason, **place}.items()}
         value, key = message.value(), message.key()

@@ -2,22 +2,21 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from math import nan
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 import numpy as np
 from confluent_kafka import Message, TopicPartition
 
 from hitstream.errors import HitstreamError
-from hitstream.producers.relay.fields import Fields
 from hitstream.producers.relay.merge import MARK, Merge
+from hitstream.producers.relay.rows import Row, Rows
+from hitstream.transport.brokers import KAFKA
 from hitstream.transport.cluster import Cluster
 from hitstream.transport.identity import Lost, topic_id
 from hitstream.transport.receiver import Receiver
-from hitstream.transport.records import EventRecord
 from hitstream.transport.topics import partitions_of
 
 BATCH_RECORDS: Final = 5000
@@ -46,33 +45,33 @@ class LiveTopic:
         return f"{self.topic} ({topic_id(self.cluster, self.topic)})"
 
 
-class Unreadable(NamedTuple):
-    message: Message
-    reason: str
-
-
 class SourceReader:
     def __init__(
-        self, source: LiveTopic, fields: Fields, offsets: Mapping[int, int], since: float | None
+        self,
+        source: LiveTopic,
+        read: Callable[[list[Message], Sequence[float]], Rows],
+        offsets: Mapping[int, int],
+        since: float | None,
     ) -> None:
-        """`since` is the time that the topic should reach back to."""
-        self._source, self._fields, self._since = source, fields, since
+        """`read` gets records and Kafka's timestamps. `since` is the time that the topic should reach back to."""
+        self._source, self._read, self._since = source, read, since
         settings = {"isolation.level": "read_uncommitted"} if source.read_uncommitted else {}
+        if source.cluster.kind is KAFKA:
+            # Kafka answers at once when a record comes. Until then, each request and answer lists every partition.
+            count = len(partitions_of(source.cluster, source.topic))
+            settings["fetch.wait.max.ms"] = str(min(500 + 100 * count, 10_000))
         follows = not source.cluster.kind.drops_unread  # nobody else's writers can be held back
         self._receiver = Receiver(source.cluster, source.topic, source.group, offsets, follows, settings)
         self.partitions = sorted(self._receiver.offsets)
-        self._merge = Merge[EventRecord | Unreadable](self.partitions, source.max_wait)
+        self._merge = Merge[Row](self.partitions, source.max_wait)
         self._trimmed = {p for p, start in self._receiver.offsets.items() if start and p not in offsets}
         self._paused: set[int] = set()
         self._expected_since = dict.fromkeys(self.partitions, time.monotonic())
         self._next_look = 0.0
-
-    @property
-    def offsets(self) -> dict[int, int]:
+        self.offsets = self._receiver.offsets
         """Just after all that `read` has returned."""
-        return self._receiver.offsets | self._merge.first_held()
 
-    def read(self) -> list[EventRecord | Unreadable]:
+    def read(self) -> list[Row]:
         self._source.cluster.stop.wait(self._next_look - time.monotonic())
         try:
             messages = self._receiver.receive(BATCH_RECORDS, GATHER_SECONDS)
@@ -86,28 +85,31 @@ class SourceReader:
         if messages:
             self._hold(messages, now)
         released = self._merge.release(self._catching_up(now), now)
+        self.offsets = self._receiver.offsets | self._merge.first_held()
         self._bound_memory()
         return released
+
+    def lag(self) -> int | None:
+        """How many offsets lie beyond `offsets`, as of the last fetch. None until each partition has had one."""
+        ends = {partition: self._end(partition) for partition in self.partitions}
+        if min(ends.values()) < 0:
+            return None
+        return sum(max(0, end - self.offsets[partition]) for partition, end in ends.items())
 
     def close(self) -> None:
         self._receiver.close()
 
     def _hold(self, messages: list[Message], now: float) -> None:
         messages.sort(key=_partition)
-        values = list(map(Message.value, messages))
         sent = [stamp / 1000 for _, stamp in map(Message.timestamp, messages)]
-        read = self._fields.read(values, sent, time.time())
-        rows = [
-            Unreadable(m, row) if isinstance(row, str) else row for m, row in zip(messages, read, strict=True)
-        ]
-        marks = np.empty(len(rows), MARK)
-        marks["time"] = [nan if isinstance(row, str) else row.time for row in read]
+        read, marks = self._read(messages, sent), np.empty(len(messages), MARK)
+        marks["time"] = read.times
         marks["sent"], marks["arrived"] = sent, now
         marks["offset"], marks["bytes"] = list(map(Message.offset, messages)), list(map(len, messages))
         start = 0
         for partition, own in groupby(map(_partition, messages)):
             end = start + len(list(own))
-            self._merge.add(partition, rows[start:end], marks[start:end])
+            self._merge.add(partition, read.rows[start:end], marks[start:end])
             self._check_reach(partition, marks["time"][start])
             self._expected_since[partition], start = now, end
 
@@ -123,14 +125,17 @@ class SourceReader:
         """The partitions that had more records at the last fetch, or have not been fetched yet."""
         waited_for = []
         for partition, offset in self._receiver.offsets.items():
-            where = TopicPartition(self._source.topic, partition)
-            _, end = self._receiver.consumer.get_watermark_offsets(where, cached=True)
-            behind = not 0 <= end <= offset
+            behind = not 0 <= self._end(partition) <= offset
             if not behind or partition in self._paused:
                 self._expected_since[partition] = now
             if behind and now - self._expected_since[partition] < STALL_SECONDS:
                 waited_for.append(partition)
         return waited_for
+
+    def _end(self, partition: int) -> int:
+        where = TopicPartition(self._source.topic, partition)
+        _, end = self._receiver.consumer.get_watermark_offsets(where, cached=True)
+        return end
 
     def _bound_memory(self) -> None:
         """Stop fetching the partitions that are far ahead."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kafka import registry
 from tests.kafka.cluster import LIGHT_BROKER, Cluster, can_run
 from tests.support import missing
 
@@ -38,6 +39,14 @@ def own_cluster(*arguments, **options):
         missing("Apache Kafka needs Java 17 and Maven here (the shared broker can also run in Docker)")
     with Cluster(*arguments, **options) as cluster:
         yield cluster
+
+
+@contextmanager
+def own_registry():
+    if not registry.can_run():
+        missing("The schema registry needs Java 17 and Maven")
+    with registry.SchemaRegistry() as started:
+        yield started
 
 
 def _docker_runs():

@@ -10,6 +10,7 @@ from confluent_kafka.admin import NewTopic
 from hitstream.events import Notice
 from hitstream.logs.options import LogOptions
 from hitstream.producers.relay.position import Counts, read_position
+from hitstream.producers.relay.registry import Registry
 from hitstream.producers.relay.relay import Relay
 from hitstream.producers.relay.source import LiveTopic
 from hitstream.transport.cluster import Cluster
@@ -61,10 +62,12 @@ class Live:
 
     def passed(self):
         counts = self.counts()
-        return counts.relayed + counts.unreadable + counts.before_cut_over
+        return counts.relayed + counts.unreadable + counts.before_cut_over + counts.filtered
 
     @contextmanager
-    def relaying(self, since=None, max_wait=0.05, read_uncommitted=False, **options):
+    def relaying(
+        self, since=None, max_wait=0.05, read_uncommitted=False, registry=None, change_fields=False, **options
+    ):
         """Run a relay in a thread. Gives a function that waits until it has passed so many records in all."""
         stop = threading.Event()
         run = Run.named(Cluster(self.run.cluster.broker, stop=stop), self.run.name, positions=self.positions)
@@ -81,6 +84,8 @@ class Live:
             run=run,
             options=LogOptions(**options),
             since=since,
+            registry=registry and Registry(registry, {}, stop),
+            change_fields=change_fields,
             dead_letters=self.dead_letters,
         )
         with ThreadPoolExecutor(1) as pool:
@@ -113,3 +118,9 @@ class Live:
 
     def items(self):
         return [event.item for event in self.stream()]
+
+    def events(self):
+        return [part for part in self.stream() if not isinstance(part, Notice)]
+
+    def source(self):
+        return LiveTopic(cluster=self.cluster, topic=self.topic, group="")

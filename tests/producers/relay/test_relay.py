@@ -15,7 +15,7 @@ from hitstream.events import Notice
 from hitstream.logs.read import read_log
 from hitstream.producers.notices import notify
 from hitstream.producers.relay import cutover, relay, source
-from hitstream.producers.relay.position import Counts, CutOverState, RelayPosition
+from hitstream.producers.relay.position import Counts, RelayPosition
 from hitstream.producers.replay import Pace, replay
 from hitstream.transport.brokers import embedded_broker
 from hitstream.transport.ends import read_tail, short_reader
@@ -190,12 +190,17 @@ def test_one_live_event_with_a_wrong_time_harms_only_itself(live, wrong, counts)
 
 
 def test_every_event_of_a_long_delayed_run_counts_as_late():
-    position = RelayPosition(
-        v=1, stream="", next_seq=0, source="", options="", cut_over=CutOverState(), clock=None
-    )
+    position = RelayPosition(v=1, stream="", next_seq=0)
     for times in (range(10_000, 10_020), range(50), [10_020]):
         position.count(np.array(times, float))
     assert position.counts == Counts(relayed=71, late=50)
+
+
+def test_one_large_order_with_a_wrong_time_makes_no_other_event_late():
+    position = RelayPosition(v=1, stream="", next_seq=0)
+    for times in (range(20), [80_000] * 30, range(20, 40)):
+        position.count(np.array(times, float))
+    assert position.counts == Counts(relayed=70)
 
 
 def test_a_topic_that_no_longer_reaches_back_to_the_cut_over_is_named(live, caplog):
@@ -260,7 +265,7 @@ def test_a_position_of_version_1_still_resumes(live):
     stored = json.loads((ROOT / "tests/stored/relay-position-1.json").read_text())
     here = {
         "stream": read_tail(live.run).stream,
-        "source": source.LiveTopic(cluster=live.cluster, topic=live.topic, group="").identity(),
+        "source": live.source().identity(),
     }
     live.producer.produce(live.positions, json.dumps(stored | here), "position")
     live.producer.flush()

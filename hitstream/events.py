@@ -108,6 +108,13 @@ class Notice:
         object.__setattr__(self, "id", as_id(self.id))
 
 
+@dataclass(frozen=True, slots=True)
+class Announcement(Notice):
+    """An item is `available`, with these attributes. The protocol may make it a candidate before any event."""
+
+    attributes: Attributes = field(default_factory=dict)
+
+
 def first_appearances(codes: NDArray[np.integer[Any]], size: int) -> tuple[Codes, Codes]:
     """The distinct `codes` (all below `size`) as they first appear, and each row's place among them."""
     rows = np.arange(len(codes), dtype=np.int32)

@@ -40,7 +40,7 @@ def replay(
 
     pace, place = Pace(rate, speed), kafka.open(run)
     place.cluster.connect()
-    events = reading.read(log)
+    events = reading.read(log, replaying.with_run_fields(reading.options(), place))
     check_times_differ(events)
     stop_on_signals(place.cluster.stop)
     written = replaying.replay(events, place, pace, leave_open)

@@ -89,10 +89,13 @@ class ReadOptions:
     sample_seed: Annotated[int, _part("The seed of --sample-users.")] = 0
     limit: Annotated[int | None, _part("Keep the first events, in time order.")] = None
 
-    def read(self, path: Path) -> "Log":
+    def options(self) -> LogOptions:
+        return LogOptions(**asdict(self))
+
+    def read(self, path: Path, options: LogOptions | None = None) -> "Log":
         from hitstream.logs.read import read_log
 
-        log = read_log(path, LogOptions(**asdict(self)))
+        log = read_log(path, options or self.options())
         for remark in log.reading["remarks"]:
             print(remark, file=sys.stderr)
         return log

@@ -8,13 +8,19 @@ import pytest
 from hitstream.errors import HitstreamError
 from hitstream.logs.options import LogOptions
 from hitstream.logs.read import read_log
-from hitstream.producers.relay.mapping import ENOUGH_RECORDS, HistoryFields, LiveFields, Unsettled
+from hitstream.producers.relay.mapping import HistoryFields, LiveFields, Unsettled
 from hitstream.producers.relay.position import RelayPosition
 from tests.logs.trackers import RECORDS
 from tests.producers.relay.support import START, click
 
+ENOUGH = 8
 NO_HISTORY = HistoryFields()
 STRAY = {"user": "u", "item": "stray", "date": "2023-11-14"}
+
+
+@pytest.fixture(autouse=True)
+def settles_soon(monkeypatch):
+    monkeypatch.setattr("hitstream.producers.relay.mapping.ENOUGH_RECORDS", ENOUGH)
 
 
 class Reading:
@@ -38,11 +44,11 @@ def history_of(records, **options):
     return HistoryFields(reading=read_log(pl.DataFrame(list(records)), LogOptions(**options)).reading)
 
 
-@pytest.mark.parametrize("place", [0, 1, 2, 10, ENOUGH_RECORDS - 1, ENOUGH_RECORDS + 5])
+@pytest.mark.parametrize("place", [0, 1, 2, ENOUGH - 1, ENOUGH + 2])
 @pytest.mark.parametrize("restart", [False, True])
 def test_one_stray_record_in_a_trickle_decides_nothing(place, restart):
     reading = Reading()
-    for number in range(2 * ENOUGH_RECORDS):
+    for number in range(2 * ENOUGH):
         if number == place:
             if restart:
                 reading.restart()
@@ -54,22 +60,22 @@ def test_one_stray_record_in_a_trickle_decides_nothing(place, restart):
 def test_a_stray_date_does_not_end_the_use_of_kafkas_timestamp():
     reading, untimed = Reading(), {"user": "u", "item": "i"}
     reading.read(STRAY)
-    assert all(reading.events(untimed)[0].time == START for _ in range(ENOUGH_RECORDS))
+    assert all(reading.events(untimed)[0].time == START for _ in range(ENOUGH))
     assert reading.position.settled and reading.events(STRAY)[0].time == START
 
 
-@pytest.mark.parametrize("before", [3, ENOUGH_RECORDS])
+@pytest.mark.parametrize("before", [3, ENOUGH])
 def test_a_new_field_beside_the_time_changes_nothing(before):
     reading = Reading()
     reading.read(*map(click, range(before)))
     reading.restart()
-    for number in range(2 * ENOUGH_RECORDS):
+    for number in range(2 * ENOUGH):
         assert reading.events(click(number, created_at="2020-01-01"))[0].time == START + number
 
 
 def test_swapped_fields_are_refused_by_name_unless_the_change_is_meant():
     reading = Reading()
-    reading.read(*map(click, range(ENOUGH_RECORDS)))
+    reading.read(*map(click, range(ENOUGH)))
     reading.restart(user="user", time="ts")
     with pytest.raises(HitstreamError, match=r"--user was 'user' and is now 'item'.*--change-fields"):
         reading.restart(user="item", item="user")
@@ -82,7 +88,7 @@ def test_records_without_usual_names_are_not_guessed_at():
     with pytest.raises(Unsettled, match="--user"):
         Reading().read(odd)
     with pytest.raises(HitstreamError, match=r"cannot be settled.*--user"):
-        Reading().read(*[odd] * ENOUGH_RECORDS)
+        Reading().read(*[odd] * ENOUGH)
 
 
 def test_a_relay_without_options_takes_the_historys_fields():

@@ -31,6 +31,9 @@ BATCH: Final = 10_000
 GATHER_SECONDS: Final = 0.02
 """A batch has a fixed cost for each model, so a trickle of results is left to gather."""
 LOOK_SECONDS: Final = 3
+EAGER_SECONDS: Final = 5
+FETCH_WAIT: Final = {"fetch.wait.max.ms": "800"}
+"""Kafka answers as soon as a record comes, so this only sets what an idle run costs."""
 
 
 class ResultsReader:
@@ -43,7 +46,7 @@ class ResultsReader:
         self._state, self._checkpoint_seconds = state, checkpoint_seconds
         self._window = checked_window(window)
         self._liveness = Liveness()
-        self._looked_at = time.monotonic()
+        self._began = self._looked_at = time.monotonic()
         self._save_at = self._looked_at + checkpoint_seconds
         self.saved: dict[int, int] | None = None
         """The offsets of the last checkpoint."""
@@ -90,7 +93,9 @@ class ResultsReader:
     def has_ended(self, models: Collection[str]) -> bool:
         with self.lock:
             known = self.run_state.models if self.run_state else {}
-            return not self._unsaved and all(name in known and known[name].ended for name in models)
+            return not self._unsaved and all(
+                name in known and (known[name].ended or known[name].retired) for name in models
+            )
 
     def summary(self) -> LiveSummary | None:
         """None until the run's stream is known, or its relay has reported."""
@@ -107,7 +112,8 @@ class ResultsReader:
     @property
     def _pause(self) -> float:
         """Between looks for the stream. The embedded broker keeps little for a reader that comes late."""
-        return 0.2 if self.run.cluster.kind.drops_unread else 1
+        eager = self.run.cluster.kind.drops_unread or time.monotonic() - self._began < EAGER_SECONDS
+        return 0.2 if eager else LOOK_SECONDS
 
     def _await_stream(self) -> str | None:
         """Meanwhile the relay's reports are shown: it may be unable to read any record. None if stopped."""
@@ -129,11 +135,13 @@ class ResultsReader:
         return self._tail.stream if self._tail else None
 
     def _receiver(self, offsets: Mapping[int, int], follows: bool = True) -> Receiver:
-        return Receiver(self.run.cluster, self.run.results, self.run.group("export"), offsets, follows)
+        run = self.run
+        settings = {} if run.cluster.kind.consuming else FETCH_WAIT
+        return Receiver(run.cluster, run.results, run.group("export"), offsets, follows, settings)
 
     def _look(self) -> None:
         # Reading a topic creates it, and one that was deleted should stay so.
-        if partitions_of(self.run.cluster, self.run.events):
+        if self._watcher or partitions_of(self.run.cluster, self.run.events):
             self._watcher = self._watcher or TailWatcher(self.run)
             try:
                 self._tail = self._watcher.tail()
@@ -141,8 +149,6 @@ class ResultsReader:
                 if not isinstance(error, Lost) and partitions_of(self.run.cluster, self.run.events):
                     raise
                 self._close_watcher()
-        else:
-            self._close_watcher()
         self._looked_at = time.monotonic()
         with self.lock:
             if not (self.run_state and self.run_state.stream):

@@ -26,7 +26,8 @@ def results_of_run(
     if not models:
         raise HitstreamError(f"{run.results} has no results of the stream {stream!r} yet.")
     # The shortest lists set the cutoff at which all can be compared.
-    protocol = min((model.protocol or Protocol() for model in models.values()), key=lambda p: p.depth)
+    compared = [model for model in models.values() if not model.retired] or models.values()
+    protocol = min((model.protocol or Protocol() for model in compared), key=lambda p: p.depth)
     first = min(model.first for model in models.values())
     end = max(model.first + len(model.ranks) for model in models.values())
 

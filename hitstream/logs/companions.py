@@ -1,7 +1,7 @@
 """The files beside a log: tables of items and of users, and notices."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -32,8 +32,8 @@ class AttributeTable:
     """The column that people know an item by."""
     unique: Sequence[str] = ()
     """Those in which nearly every item has a value of its own."""
-    bands: Sequence[str] = ()
-    """Those whose numbers were put into bands."""
+    bands: Mapping[str, int] = field(default_factory=dict)
+    """Those whose numbers were put into bands, each with how many of its cells were no number."""
 
     @classmethod
     def read(cls, part: str, path: Path | str, options: LogOptions) -> "AttributeTable":
@@ -66,7 +66,11 @@ class AttributeTable:
         bands = {cells.name: found for cells in others if (found := banded(cells)) is not None}
         unique = [cells.name for cells in others if cells.name not in bands and is_unique(cells)]
         return replace(
-            self, frame=self.frame.with_columns(bands.values()), title=title, unique=unique, bands=list(bands)
+            self,
+            frame=self.frame.with_columns(bands.values()),
+            title=title,
+            unique=unique,
+            bands={name: self.frame[name].count() - cells.count() for name, cells in bands.items()},
         )
 
     def offered(self, options: LogOptions) -> list[str]:

@@ -139,8 +139,10 @@ def _remarks(table: RecordTable, rows: Rows, mapping: FieldMapping, options: Log
 
 
 def _table_remarks(table: AttributeTable, mapping: FieldMapping, options: LogOptions) -> Iterator[str]:
-    if bands := [short(name) for name in table.bands if name in mapping.joined]:
-        yield f"{table.name}: the numbers of {', '.join(bands)} are put into bands."
+    for name, others in table.bands.items():
+        if name in mapping.joined:
+            unread = f" {others:,} cell(s) that are no number count as empty." * bool(others)
+            yield f"{table.name}: the numbers of {short(name)} are put into bands.{unread}"
     if not options.item_attribute and (unique := [short(n) for n in table.unique if n not in mapping.joined]):
         yield (
             f"{table.name}: left out {', '.join(unique)}, in which nearly every item has a value of its own. "
@@ -196,7 +198,7 @@ def _choose(table: RecordTable, joined: list[str], options: LogOptions) -> Field
         hint = " If the file has no header, give --format, or name its columns with --header." * headless
         raise HitstreamError(f"{table.name}: {error}{hint}") from None
     if base:
-        return _fitted(mapping, table, options)
+        mapping = _fitted(mapping, table, options)
     if mapping.time:
         return mapping
     if mapping.derived:

@@ -260,3 +260,15 @@ def test_quantities_are_banded_codes_stay_and_what_is_unique_is_left_out(read, w
     assert log.catalogue["0"]["price"][0].startswith("under") and log.catalogue["199"]["price"][0].endswith(
         "or more"
     )
+
+
+def test_prices_that_are_no_numbers_are_counted(read, write):
+    rows = "".join(f"{n},{n if n % 4 else 'on request'}\n" for n in range(100))
+    log = read("user,item\nu,0\n", items=write("id,price\n" + rows, "items.csv"))
+    assert log.catalogue["0"] == {}
+    assert "25 cell(s) that are no number" in log.reading["remarks"][-1]
+
+
+def test_an_events_lists_may_be_arrays(read):
+    events = [Event("u", "a", item_attributes={"tags": np.array(["x", "y"])}), Event("u", "b")]
+    assert [event.item_attributes for event in entries(read(events))] == [{"tags": ["x", "y"]}, {}]

@@ -194,7 +194,10 @@ def test_decoded_records_may_hold_what_avro_has():
 
 
 def test_stray_records_do_not_decide_the_mapping():
-    strays = [click(1, date="2020-01-01", product_id="p", customer_id="c", ctx_once="x")]
+    strays = [
+        dict.fromkeys(map(str, range(11_000)), 1),
+        click(1, date="2020-01-01", product_id="p", customer_id="c", ctx_once="x"),
+    ]
     views = [{"user": "u", "ts": START}] * 50
     assert settle(LogOptions(), raw([*strays, *views, *map(click, range(9))])) == settle(
         LogOptions(), raw([click(1)])

@@ -62,11 +62,16 @@ class Chooser:
             details=details,
             fallbacks={part: chosen[1:] for part, chosen in {"item": item, **sources}.items() if chosen[1:]},
             time_format=options.time_format or (base.time_format if time == base.time else None),
-            missing=list(options.missing or base.missing),
+            missing=self._missing(base),
             types=base.types if same_type else [],
             derived=derived,
             joined=[name for name in self.joined if name in details.values()],
         )
+
+    def _missing(self, base: FieldMapping) -> list[str]:
+        given = self.options.missing
+        kept = not given or (self.options.preset and "none" not in given)
+        return list(dict.fromkeys([*(base.missing if kept else ()), *given]))
 
     def _named(self, option: str, more: Sequence[str] = ()) -> list[str]:
         given, columns = getattr(self.options, option) or (), [*self.own, *more]

@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 import polars as pl
 
-from hitstream.logs.fields.cells import BETWEEN
+from hitstream.logs.fields.cells import BETWEEN, USUALLY_MISSING
 from hitstream.logs.fields.doubts import FEW, NEARLY_ALL
 from hitstream.logs.fields.names import plain, short, words
 
@@ -38,9 +38,9 @@ def banded(cells: pl.Series) -> pl.Series | None:
         return None
     numbers = _numbers(cells)
     known = numbers.drop_nulls().to_numpy()
-    if len(known) < NEARLY_ALL * cells.count() or not (
-        any(map(_QUANTITY.fullmatch, named)) or (known % 1).any()
-    ):
+    quantity = any(map(_QUANTITY.fullmatch, named))
+    filled = cells.count() - int(cells.is_in(USUALLY_MISSING).sum())
+    if len(known) <= (0.5 if quantity else NEARLY_ALL) * filled or not (quantity or (known % 1).any()):
         return None
     # Round edges are easy to read, and stay where they are when a few products come or go.
     quantiles = np.quantile(known, np.arange(1, BANDS) / BANDS)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, compress, pairwise, repeat
+from types import NoneType
 from typing import Any, Final
 
 import polars as pl
@@ -122,13 +123,13 @@ class _Rows:
         )
         found: list[Any] = []
         for start in starts:
-            if found and None not in found:
+            if found and NoneType not in set(map(type, found)):
                 break
             if parents := self._objects_at(path[: max(start - 1, 0)]):
                 values = list(map(dict.get, parents, repeat(path[start:])))
                 if not found:
                     found = values
-                elif values.count(None) < len(values):
+                elif set(map(type, values)) != {NoneType}:
                     found = [b if a is None else a for a, b in zip(found, values, strict=True)]
         return found or [None] * len(self._known[""])
 
@@ -164,7 +165,7 @@ def _objects(values: Sequence[Any]) -> Sequence[dict[str, Any]]:
     objects = {kind for kind in kinds if issubclass(kind, Mapping)}
     if not objects or kinds == {dict}:
         return values if objects else ()
-    if kinds == {dict, type(None)}:
+    if kinds == {dict, NoneType}:
         return [value or NOTHING for value in values]
     return [v if type(v) is dict else dict(v) if type(v) in objects else NOTHING for v in values]
 
@@ -172,12 +173,13 @@ def _objects(values: Sequence[Any]) -> Sequence[dict[str, Any]]:
 def count_paths(records: Sequence[Any], above: str = "") -> Counter[str]:
     """How many values each path has. A field that is always null, or only holds objects, has none."""
     counts: Counter[str] = Counter()
-    objects = _objects(records)
+    objects = list(filter(None, _objects(records)))
     keys = dict.fromkeys(chain.from_iterable(objects))
+    if (
+        len(keys) > MAX_COLUMNS
+    ):  # where records have keys of their own, asking each for all would take for ever
+        keys = dict(Counter(chain.from_iterable(objects)).most_common(MAX_COLUMNS + 1))
     for key in keys:
-        # Where every record has keys of its own, asking each for all of them would take for ever.
-        if len(counts) > MAX_COLUMNS:
-            break
         values: list[Any] = list(map(dict.get, objects, repeat(key)))
         path = f"{above}{key}"
         kinds: set[Any] = set(map(type, values))

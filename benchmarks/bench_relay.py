@@ -1,5 +1,6 @@
 """The relay on Apache Kafka, beside a loop that only consumes, decodes and produces the same records."""
 
+import gc
 import time
 import uuid
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from benchmarks.harness import table, target
+from hitstream.cli.main import YOUNG_OBJECTS
 from hitstream.producers.relay.position import read_position
 from hitstream.transport.topics import ensure_topic
 from tests.kafka.cluster import Cluster
@@ -110,6 +112,7 @@ def measure(address, shape, scale):
 
 
 def main(scale=1):
+    gc.set_threshold(YOUNG_OBJECTS)  # as every command does; the bare loop gets it too
     with Cluster(fast=True) as cluster, SchemaRegistry() as registry:
         rows = [measure(cluster.address, shape, scale) for shape in shapes(registry.url)]
     table(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.errors import HitstreamError
-from hitstream.events import DETAILS, Block, Notice
+from hitstream.events import DETAILS, Announcement, Block, Notice
 from hitstream.logs.fields.clock import is_timed
 from hitstream.logs.fields.mapping import FieldMapping
 from hitstream.logs.log import Log
@@ -154,6 +154,9 @@ def _write_rest(writer: EventWriter, log: Log, run: Run, pace: Pace, leave_open:
         say.info(f"Resuming at event {writer.next_seq:,} of {len(log):,}.")
     else:
         writer.remember(memory.HISTORY, encode(memory.History(stream=writer.stream, reading=_reading(log))))
+        writer.write_notices(
+            [Announcement("available", item, known) for item, known in log.catalogue.items()]
+        )
     # Notices have no number, and live events are in no log, so a repeat among those would not be harmless.
     quickly = pace != FLAT_OUT and not (log.notices or leave_open)
     for part in paced(log.stream(BLOCK_EVENTS, start=writer.next_seq), pace, run.cluster.stop.wait):

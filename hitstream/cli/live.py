@@ -1,6 +1,7 @@
 """The commands that feed a live run: `relay` and `notify`."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -162,19 +163,34 @@ def notify(
         typer.FileText | None,
         typer.Option(encoding="utf-8-sig", help="More ids, one on each line; - is standard input."),
     ] = None,
+    attribute: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="With available: announce the items, with this attribute. Repeats."
+        ),
+    ] = None,
     run: RunName = DEFAULT_RUN,
 ) -> None:
     """Tell a running comparison that items are unavailable or available again, or that users are erased."""
-    from hitstream.events import Notice
+    from hitstream.events import Announcement, Notice
     from hitstream.producers import notices
 
     try:
         given = [*(ids or ()), *filter(str.strip, file or ())]
-        "".join(given).encode()
+        "".join([*given, *(attribute or ())]).encode()
     except UnicodeError:
-        raise HitstreamError("The ids are not UTF-8 text. Nothing was sent.") from None
+        raise HitstreamError("The ids or attributes are not UTF-8 text. Nothing was sent.") from None
     if not given:
         raise HitstreamError("Give at least one id, or --file.")
+    attributes: dict[str, list[str]] = {}
+    for pair in attribute or ():
+        name, _, value = map(str.strip, pair.partition("="))
+        if not (name and value and kind == "available"):
+            raise HitstreamError(
+                "--attribute takes NAME=VALUE, and goes only with available. Nothing was sent."
+            )
+        attributes.setdefault(name, []).append(value)
     target = kafka.open(run)
-    notices.notify(target, [Notice(kind, id.strip()) for id in given])
+    make = partial(Announcement, attributes=attributes) if attributes else Notice
+    notices.notify(target, [make(kind, id.strip()) for id in given])
     print(f"Sent {len(given):,} {kind} notice(s) to {target.events}.")

@@ -23,6 +23,7 @@ from hitstream.transport.records import (
     Marker,
     NoticeRecord,
     as_block,
+    as_notice,
     decode,
     decode_event,
 )
@@ -134,7 +135,7 @@ class EventReader:
                 if records:
                     yield self._arrival(records, kept)
                     records, kept = [], []
-                yield Notice(record.kind, record.id)
+                yield as_notice(record)
             elif record and record.kind == "end":
                 self._at_end = True
                 break

@@ -10,7 +10,16 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from hitstream.errors import HitstreamError
-from hitstream.events import MAX_CELL_VALUES, MAX_ID_BYTES, MAX_RECORD_BYTES, Block, Column, Detail, Notice
+from hitstream.events import (
+    MAX_CELL_VALUES,
+    MAX_ID_BYTES,
+    MAX_RECORD_BYTES,
+    Announcement,
+    Block,
+    Column,
+    Detail,
+    Notice,
+)
 
 Value = Annotated[str, Meta(max_length=MAX_ID_BYTES)]
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_BYTES)]
@@ -76,10 +85,15 @@ def decode(value: bytes | None) -> Record | str:
 
 
 def notice_record(notice: Notice, stream: str | None = None) -> NoticeRecord:
-    return NoticeRecord(v=1, kind=notice.kind, id=notice.id, stream=stream)
+    record = NoticeRecord(v=1, kind=notice.kind, id=notice.id, stream=stream)
+    if isinstance(notice, Announcement):
+        record.attributes = {name: tuple(values) for name, values in notice.attributes.items()}
+    return record
 
 
 def as_notice(record: NoticeRecord) -> Notice:
+    if record.kind == "available" and record.attributes is not None:
+        return Announcement(record.kind, record.id, record.attributes)
     return Notice(record.kind, record.id)
 
 

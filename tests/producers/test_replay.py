@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from hitstream.errors import HitstreamError
-from hitstream.events import Event, Notice
+from hitstream.events import Announcement, Event, Notice
 from hitstream.logs.read import read_log
 from hitstream.producers.replay import Pace, paced, replay
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import read_tail, short_reader
 from hitstream.transport.writer import EventWriter
-from tests.transport.support import beside, block, read_all, until
+from tests.support import hitstream
+from tests.transport.support import beside, block, read_all, until, where
 
 
 def flat(stream):
@@ -73,6 +74,31 @@ def test_an_interrupted_replay_resumes_and_a_finished_one_adds_nothing(run, log)
     assert replay(log, run) == len(log) - done
     assert replay(log, run) == 0
     assert list(map(repr, read_all(run))) == as_read(log)
+
+
+def test_the_catalogue_is_announced_before_the_first_event_and_notify_adds_to_it(embedded_run, tmp_path):
+    (tmp_path / "log.csv").write_text("user,item,time\na,x,1\n")
+    (tmp_path / "items.csv").write_text("item,colour\nx,red\nnew,blue\n")
+    hitstream(
+        "replay",
+        tmp_path / "log.csv",
+        "--items",
+        tmp_path / "items.csv",
+        "--leave-open",
+        *where(embedded_run),
+    )
+    hitstream(
+        "notify", "available", "hat", "--attribute=colour=red", "--attribute=colour=tan", *where(embedded_run)
+    )
+    with EventWriter(embedded_run) as writer:
+        writer.mark("end")
+        writer.commit()
+    *catalogue, event, hat = read_all(embedded_run)
+    assert {one.id: one.attributes for one in catalogue} == {
+        "x": {"colour": ("red",)},
+        "new": {"colour": ("blue",)},
+    }
+    assert (event.item, hat) == ("x", Announcement("available", "hat", {"colour": ("red", "tan")}))
 
 
 def test_another_log_is_refused_with_the_way_out(run, log):

@@ -41,6 +41,7 @@ def test_a_relay_goes_on_from_its_position_and_sends_nothing_again(live):
     assert (head.stream, head.seq, live.items()) == (stream, 6, ["i6"])
 
 
+@pytest.mark.long
 def test_a_first_relay_does_not_repeat_history_that_is_gone(live):
     replay(read_log(pl.DataFrame(list(map(click, range(3))))), live.run, leave_open=True)
     empty(live.run)
@@ -49,6 +50,7 @@ def test_a_first_relay_does_not_repeat_history_that_is_gone(live):
     assert (read_head(live.run).seq, live.items()) == (3, ["i3", "i4"])
 
 
+@pytest.mark.long
 def test_a_replay_goes_on_where_it_was_and_an_ended_one_is_not_sent_again(kafka_run, log):
     with beside(lambda run: replay(log, run, Pace(rate=10), leave_open=True), kafka_run):
         until(lambda: read_tail(kafka_run))
@@ -61,6 +63,7 @@ def test_a_replay_goes_on_where_it_was_and_an_ended_one_is_not_sent_again(kafka_
         replay(log, kafka_run)
 
 
+@pytest.mark.long
 def test_a_run_whose_events_topic_was_deleted_starts_afresh(kafka_run, log):
     replay(log.head(5), kafka_run)
     kafka_run.cluster.admin.delete_topics([kafka_run.events])[kafka_run.events].result()
@@ -80,6 +83,7 @@ def test_notices_about_items_are_remembered_in_order_and_erased_users_are_not(ka
     assert not [value for _, value in memory.entries(kafka_run) if b'"ann"' in value or b'"bob"' in value]
 
 
+@pytest.mark.long
 def test_many_notices_are_remembered_in_records_that_kafka_takes(kafka_run):
     replay(read_log([Event("a", "x", 1.0)]), kafka_run, leave_open=True)
     notices = [Notice("unavailable", f"{number:0500}") for number in range(3000)]

@@ -43,6 +43,7 @@ def test_each_line_is_an_event_and_the_report_accounts_for_every_record(live):
     assert (last["skipped"]["filtered"], last["lag"], last["stream"]) == (2, 0, read_tail(live.run).stream)
 
 
+@pytest.mark.long
 def test_a_record_whose_event_would_be_too_large_is_a_dead_letter(live):
     live.send([click(0, tags=["t" * 4000] * 100), click(1)], partition=0)
     assert live.relay(2, item_attribute="tags", served="tags") == Counts(relayed=1, unreadable=1)
@@ -63,6 +64,7 @@ def test_a_restart_keeps_the_fields_and_a_refusal_leaves_the_writer_at_work_alon
     assert [(event.item, event.type) for event in live.stream()[2:]] == [("i2", "view"), ("s3", "buy")]
 
 
+@pytest.mark.long
 def test_a_position_of_version_1_refuses_other_fields(live):
     replay(read_log(pl.DataFrame([click(0)])), live.run, leave_open=True)
     live.send(map(click, range(3)), partition=0)
@@ -74,6 +76,7 @@ def test_a_position_of_version_1_refuses_other_fields(live):
         live.relay(3, user="item", item="user")
 
 
+@pytest.mark.long
 def test_parts_without_options_take_the_historys_preset_and_table(live, tmp_path):
     tracked = list(map(RECORDS["segment"], range(80)))
     (tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, tracked)))

@@ -109,7 +109,8 @@ def _saved(
 
 
 def _receiver(run: Run, offsets: Mapping[int, int]) -> Receiver:
-    return Receiver(run.cluster, run.results, run.group("glance"), offsets, follows=False)
+    quick = {"fetch.wait.max.ms": "20"}  # a question about the topic's end queues behind a waiting fetch
+    return Receiver(run.cluster, run.results, run.group("glance"), offsets, follows=False, settings=quick)
 
 
 def _batches(run: Run, offsets: Mapping[int, int]) -> Iterator[Iterator[bytes | None]]:

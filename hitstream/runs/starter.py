@@ -20,7 +20,8 @@ def starter(
 
     def line(key: str, value: Any, note: str = "", off: bool = False) -> str:
         if isinstance(value, Path):
-            value = Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix()
+            far = value.is_absolute() and not value.resolve().is_relative_to(folder.resolve())
+            value = (value if far else Path(os.path.relpath(value.resolve(), folder.resolve()))).as_posix()
         text = f"{'# ' * off}{key} = {json.dumps(value, ensure_ascii=False)}"
         return f"{text:<40} # {note}" if note else text
 

@@ -30,7 +30,7 @@ STOP_SECONDS: Final = 3
 # The user's properties override these three, but not what a caller needs for a guarantee.
 COMMON: Final = {"client.id": "hitstream", "log_level": 0, "reconnect.backoff.max.ms": 2000}
 PRODUCING: Final = {"linger.ms": 1, "compression.type": "lz4", "retry.backoff.ms": 10}
-CONSUMING: Final = {"fetch.wait.max.ms": 250, "fetch.queue.backoff.ms": 10, "queued.min.messages": 50_000}
+CONSUMING: Final = {"fetch.wait.max.ms": 500, "fetch.queue.backoff.ms": 10, "queued.min.messages": 50_000}
 
 SECRET = re.compile(r"password|secret|passphrase|\.pem$|jaas|oauthbearer\.config")
 REFUSED: Final = {KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED, KafkaError._SSL}

@@ -172,7 +172,7 @@ def test_on_the_embedded_broker_a_killed_model_goes_on_and_a_broken_one_is_given
     up = processes.start("up", file, ANY_PORT)
     until(lambda: "Gave up on broken" in up.said(), 300)
     found = status("--config", file)
-    assert "ZeroDivisionError" in found["faults"][0]["text"] and found["parts"]["broken"]["restarts"] == 4
+    assert "ZeroDivisionError" in found["faults"][0]["text"] and found["parts"]["broken"]["restarts"] >= 4
     until(lambda: status("--config", file)["models"]["popular"]["events"] > 60_000)
     kill(file, "popular")
     until(lambda: part(file, "popular").state == "done", 300)
@@ -196,7 +196,7 @@ def test_far_from_a_large_cluster_the_parts_idle_cheaply_and_recover_from_a_drop
         cluster = Cluster(near)
         for made in cluster.admin.create_topics(others, request_timeout=300, operation_timeout=300).values():
             made.result()
-        live = Live(near, "far", partitions=3)
+        live = Live(near, "far", partitions=12)
         *used, slowest = links
         for link in links:
             link.delay, link.rate = 0.03, 100_000

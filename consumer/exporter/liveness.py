@@ -123,7 +123,6 @@ class Liveness:
             age=self._now - self._reported_at,
             records=report.records,
             events=report.events,
-            notices=report.notices,
             dead_letters=report.dead_letters,
             skipped=report.skipped,
             lag=report.lag,

@@ -63,7 +63,6 @@ HELP: Final = {
     "rejected_total": "Records of the results topic that were left out.",
     "relay_records_total": "Records that the relay has read from its source.",
     "relay_events_total": "Events that the relay has written.",
-    "relay_notices_total": "Notices that the relay has written.",
     "relay_dead_letters_total": "Records that the relay could not read.",
     "relay_skipped_total": "Records that the relay left out on purpose.",
     "relay_lag_records": "Records of the source that the relay has not read yet.",
@@ -138,7 +137,7 @@ def _samples(reader: ResultsReader) -> Iterator[Sample]:
 
 
 def _relay(relay: RelaySummary) -> Iterator[Sample]:
-    for name in ("records", "events", "notices", "dead_letters"):
+    for name in ("records", "events", "dead_letters"):
         yield f"relay_{name}_total", {}, relay[name]
     for reason, count in relay["skipped"].items():
         yield "relay_skipped_total", {"reason": reason}, count

@@ -37,7 +37,6 @@ class RelaySummary(TypedDict):
     age: float
     records: int
     events: int
-    notices: int
     dead_letters: int
     skipped: dict[str, int]
     lag: int | None

@@ -124,7 +124,6 @@ class RelayReport(_Announcement, kw_only=True):
     records: Count = 0
     """Read from the source."""
     events: Count = 0
-    notices: Count = 0
     dead_letters: Count = 0
     skipped: dict[str, Count] = {}
     """Records that were left out on purpose, by reason."""

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hitstream.errors import HitstreamError
 from hitstream.events import DETAILS, MAX_RECORD_BYTES, Block
 from hitstream.logs.coding import column_of_events
 from hitstream.logs.companions import attribute_tables
@@ -19,7 +20,7 @@ from hitstream.logs.fields.dictionary import Plain
 from hitstream.logs.fields.doubts import check_ids
 from hitstream.logs.fields.limits import longest, over_limits
 from hitstream.logs.fields.mapping import FieldMapping
-from hitstream.logs.fields.presets import preset
+from hitstream.logs.fields.presets import preset, preset_hint
 from hitstream.logs.fields.times import calendar, parse_column, seconds
 from hitstream.logs.fields.values import FILTERED, Rules, Sifted, sift
 from hitstream.logs.files.paths import FAULT, ROW, Record, Selection, count_paths, leaves
@@ -66,7 +67,7 @@ def settle(
     if tracker := preset(options.preset):
         earlier = base or tracker
         base = replace(tracker, details=earlier.details | tracker.details, derived=earlier.derived)
-    mapping = LiveChooser(
+    chooser = LiveChooser(
         own=own,
         joined=joined,
         options=options,
@@ -81,7 +82,11 @@ def settle(
                 if part.startswith("user_attributes.")
             ),
         ],
-    ).mapping()
+    )
+    try:
+        mapping = chooser.mapping()
+    except HitstreamError as error:
+        raise HitstreamError(f"{error}{preset_hint(() if tracker else own)}") from None
     if records:
         batch = mapping.selection().frame([(range(len(records)), records)])
         check_ids(Rules(mapping, itemless=True, coder=Plain).apply(batch).events, mapping)
@@ -179,7 +184,8 @@ class RecordReader:
         )
 
     def _completed(self, events: pl.DataFrame, now: float) -> Sifted:
-        faults = {FUTURE: pl.col("time") > now + FUTURE_SECONDS}
+        latest = now + FUTURE_SECONDS
+        faults = {FUTURE: pl.col("time") > latest} if (events["time"] > latest).any() else {}
         for part, name in self._mapping.details.items():
             if name in self._mapping.derived:
                 events = events.with_columns(calendar(name, events["time"]).alias(part))

@@ -16,7 +16,7 @@ from hitstream.logs.fields.choose import Chooser
 from hitstream.logs.fields.doubts import check_ids, too_unique
 from hitstream.logs.fields.mapping import NAMED_DETAILS, FieldMapping
 from hitstream.logs.fields.names import is_session, may_be_time, short, usual
-from hitstream.logs.fields.presets import preset
+from hitstream.logs.fields.presets import preset, preset_hint
 from hitstream.logs.fields.rows import Rows
 from hitstream.logs.fields.times import are_dates, calendar, seconds
 from hitstream.logs.fields.values import ITEMLESS, NO_USER, OTHER_TYPE
@@ -196,7 +196,9 @@ def _choose(table: RecordTable, joined: list[str], options: LogOptions) -> Field
     except HitstreamError as error:
         headless = table.format in ("csv", "tsv") and not any(map(usual, table.columns))
         hint = " If the file has no header, give --format, or name its columns with --header." * headless
-        raise HitstreamError(f"{table.name}: {error}{hint}") from None
+        raise HitstreamError(
+            f"{table.name}: {error}{hint or preset_hint(() if base else table.columns)}"
+        ) from None
     if base:
         mapping = _fitted(mapping, table, options)
     if mapping.time:

@@ -311,6 +311,9 @@ def test_a_preset_takes_the_choices_and_nothing_personal(read, tmp_path, preset,
             ("anonymous:1:a0", 10, 3),
         ]
     ]
+    for attempt in (relayed, lambda records: read(pl.from_dicts(records))):
+        with pytest.raises(HitstreamError, match=f"--preset {preset}"):
+            attempt(records)
     batch = relayed(records, preset=preset)
     assert (list(batch.events), batch.filtered) == (expected, [0, 4])
     log = read("\n".join(map(json.dumps, records)), preset=preset)

@@ -3,6 +3,7 @@
 Only the types in which a user chooses an item are taken: not a list that was shown, a removal or a refund.
 """
 
+from collections.abc import Collection
 from typing import Final
 
 from hitstream.errors import HitstreamError, suggest
@@ -71,3 +72,11 @@ def preset(name: str | None) -> FieldMapping | None:
     if name and name not in PRESETS:
         raise HitstreamError(f"--preset: no preset is called {name!r}. {suggest(name, PRESETS)}")
     return PRESETS[name] if name else None
+
+
+def preset_hint(paths: Collection[str]) -> str:
+    """For a message, if records with these fields seem to be a tracker's."""
+    for name, mapping in PRESETS.items():
+        if mapping.user[-1] in paths and mapping.time[0] in paths:
+            return f" These look like a tracker's events: try --preset {name}."
+    return ""

@@ -24,6 +24,7 @@ NO_USER: Final = "has no user"
 NO_ITEM: Final = "has no item"
 _WRITTEN: Final = "written"
 """The times that only the whole column can settle."""
+_NONE: Final = pl.DataFrame(schema={ROW: pl.Int64, FAULT: pl.String})
 _SEVERAL: Final = ("item_attributes", "user_attributes", "served")
 
 
@@ -37,11 +38,9 @@ class Sifted:
 def sift(frame: pl.DataFrame, faults: dict[str, pl.Expr]) -> Sifted:
     """Each row has the first fault that it shows. One bad row spoils all those of its record."""
     given = [pl.col(FAULT).is_not_null()] if FAULT in frame.columns else []
-    bad = frame.select(pl.any_horizontal(*given, *faults.values()).fill_null(False)).to_series()
-    if not bad.any():
-        return Sifted(
-            frame.drop(FAULT, strict=False), pl.DataFrame(schema={ROW: frame[ROW].dtype, FAULT: pl.String})
-        )
+    checks = [*given, *faults.values()]
+    if not checks or not (bad := frame.select(pl.any_horizontal(checks).fill_null(False)).to_series()).any():
+        return Sifted(frame.drop(FAULT) if given else frame, _NONE)
     reasons = (pl.when(has).then(pl.lit(fault)) for fault, has in faults.items())
     rest = frame.filter(bad).select(ROW, pl.coalesce(*[FAULT] * len(given), *reasons).alias(FAULT))
     filtered = rest[FAULT].is_in(FILTERED)
@@ -76,7 +75,7 @@ class Rules:
             self._coders,
             [frame[part] for part in self._coders],
         )
-        frame = frame.with_columns(**dict(zip(self._coders, coded, strict=True)))
+        columns = dict(zip(self._coders, coded, strict=True))
 
         user, item = pl.col("user"), pl.col("item")
         faults = {HEADER: (user == mapping.user[0]) & (item == mapping.item)}
@@ -89,18 +88,14 @@ class Rules:
         faults |= over_limits({part: coder.longest for part, coder in self._coders.items()})
         if mapping.time:
             times = parse_plain(frame["time"], mapping.time_format)
-            frame = frame.with_columns(
-                unread(frame["time"], times).cast(self._written).alias(_WRITTEN), time=times
-            )
+            columns |= {"time": times, _WRITTEN: unread(frame["time"], times).cast(self._written)}
             faults["has no time"] = pl.col("time").is_null() & pl.col(_WRITTEN).is_null()
         if mapping.offset:
-            frame = frame.with_columns(
-                offset=parse_offsets(frame["offset"], mapping.offset.rpartition(":")[2])
-            )
+            columns["offset"] = parse_offsets(frame["offset"], mapping.offset.rpartition(":")[2])
         if mapping.rating:
             rating = pl.col("rating").str.replace(",", ".").cast(pl.Float64, strict=False)
             faults["has a rating that is no number"] = rating.is_null() & pl.col("rating").is_not_null()
-        sifted = sift(frame, faults)
+        sifted = sift(pl.DataFrame(frame.to_dict() | columns), faults)
         return (
             Sifted(sifted.events.with_columns(rating.fill_nan(None)), sifted.rest)
             if mapping.rating
@@ -115,7 +110,8 @@ class Rules:
         if self._mapping.offset:
             time += frame["offset"]
         frame = frame.with_columns(time=time).drop(_WRITTEN, "offset", strict=False)
-        return sift(frame, {"has a time that cannot be read (see --time-format)": pl.col("time").is_null()})
+        fault = "has a time that cannot be read (see --time-format)"
+        return sift(frame, {fault: pl.col("time").is_null()} if time.has_nulls() else {})
 
     def _clean(self, part: str, cell: pl.Expr, dtype: pl.DataType, has_fallback: bool = False) -> pl.Expr:
         read = several if part.startswith(_SEVERAL) else text

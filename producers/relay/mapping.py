@@ -26,6 +26,8 @@ ENOUGH_RECORDS: Final = 50
 FEW_RECORDS: Final = 3
 """Fewer than this may all be strays."""
 MOST_SAMPLED: Final = 1000
+BARREN_RECORDS: Final = 10_000
+"""So many in a row without an item suggest that its field was renamed."""
 say = logging.getLogger(__name__)
 
 
@@ -82,7 +84,7 @@ class LiveFields:
         self._warnings = history.missing_tables(self._options)
         check(self._options)
         self._earlier = None if earlier in (None, options) else earlier
-        self._warned = False
+        self._warned, self._barren = False, 0
         self._mapping: FieldMapping | None = None
         self._reader: RecordReader | None = None
         self._sample = deque[Value](maxlen=MOST_SAMPLED)
@@ -108,7 +110,17 @@ class LiveFields:
 
     def read(self, values: Sequence[Value], sent: Sequence[float]) -> Batch:
         if self._reader and self._position.settled:
-            return self._reader.read(values, sent, time.time())
+            batch = self._reader.read(values, sent, time.time())
+        else:
+            batch = self._read_while_settling(values, sent)
+        before, self._barren = self._barren, 0 if len(batch.records) else self._barren + len(batch.filtered)
+        if before < BARREN_RECORDS <= self._barren:
+            say.warning(
+                f"{self._barren:,} records in a row were filtered. Check the fields: {self._mapping}."
+            )
+        return batch
+
+    def _read_while_settling(self, values: Sequence[Value], sent: Sequence[float]) -> Batch:
         fresh = list(filter(has_fields, values))
         fresh = fresh[:: len(fresh) // MOST_SAMPLED + 1]
         self._sample += fresh

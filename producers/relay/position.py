@@ -74,9 +74,9 @@ class RelayPosition(Struct, kw_only=True):
     recent: list[float] = field(default_factory=list)
     """The times of the last `WITNESSES` events."""
 
-    def count(self, times: NDArray[np.float64]) -> None:
-        """Events with these times have been relayed."""
-        firsts = np.flatnonzero(np.append(True, np.diff(times) != 0))
+    def count(self, times: NDArray[np.float64], has_lists: bool = False) -> None:
+        """Events with these times have been relayed. With lists, those of one time are taken for one record's."""
+        firsts = np.flatnonzero(np.append(True, np.diff(times) != 0)) if has_lists else np.arange(len(times))
         times, lines = times[firsts], np.diff(firsts, append=len(times))
         start = -np.inf if self.clock is None else self.clock
         every = np.concatenate([[start] * (WITNESSES - len(self.recent)), self.recent, times])

@@ -109,6 +109,14 @@ class Relay:
             )
         if self.since not in (None, saved.cut_over.since):
             raise HitstreamError(f"The run {self.run.name!r} is past its cut-over. Leave out --from.")
+        was, now = json.loads(saved.options).get("schema_registry"), self.registry and self.registry.url
+        if (
+            was and was != now and not self.change_fields
+        ):  # each record would become a dead letter, or be misread
+            raise HitstreamError(
+                f"--schema-registry was {was!r} and is now {now or 'none'!r}. Give it as before, or add "
+                "--change-fields if the records need none any more, or the same ids mean the same schemas there."
+            )
 
     def _resume(self, writer: EventWriter) -> RelayPosition:
         tail = writer.tail
@@ -214,17 +222,19 @@ class Relay:
     ) -> None:
         """One transaction: the events, the dead letters, and the position after them."""
         events: list[EventRecord] = []
+        has_lists = False
         for row in rows:
             if isinstance(row, EventRecord):
                 events.append(row)
             elif isinstance(row, Lines):
                 events += row.events
+                has_lists |= len(row.events) > 1
                 position.counts.filtered += row.filtered
             else:
                 self._set_aside(writer, row, position)
         if new := cut_over.new(events):
             writer.write_live(new)
-            position.count(np.fromiter(map(attrgetter("time"), new), np.float64, len(new)))
+            position.count(np.fromiter(map(attrgetter("time"), new), np.float64, len(new)), has_lists)
         position.counts.before_cut_over += len(events) - len(new)
         position.records += len(rows)
         self._commit(writer, position)

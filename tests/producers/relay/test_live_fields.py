@@ -144,6 +144,8 @@ def test_avro_orders_arrive_exactly_once_through_kills_a_new_schema_and_a_regist
         process = processes.start(*command)
         until(lambda: passed() == sent)
 
+    with pytest.raises(HitstreamError, match=r"--schema-registry was .* and is now 'none'"):
+        live.relay(0)
     events, placed = live.events(), list(map(orders.order, range(sent)))
     lines = [(order["placed"] / 1000, line["sku"]) for order in placed for line in order["lines"]]
     assert sorted((event.time, event.item) for event in events) == sorted(lines)

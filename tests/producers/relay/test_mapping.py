@@ -8,7 +8,7 @@ import pytest
 from hitstream.errors import HitstreamError
 from hitstream.logs.options import LogOptions
 from hitstream.logs.read import read_log
-from hitstream.producers.relay.mapping import HistoryFields, LiveFields, Unsettled
+from hitstream.producers.relay.mapping import BARREN_RECORDS, HistoryFields, LiveFields, Unsettled
 from hitstream.producers.relay.position import RelayPosition
 from tests.logs.trackers import RECORDS
 from tests.producers.relay.support import START, click
@@ -81,6 +81,13 @@ def test_swapped_fields_are_refused_by_name_unless_the_change_is_meant():
         reading.restart(user="item", item="user")
     reading.restart(may_change=True, user="item", item="user")
     assert reading.events(click(1))[0].user == "i1"
+
+
+def test_a_renamed_item_is_not_filtered_in_silence(caplog):
+    reading = Reading()
+    reading.read(*map(click, range(ENOUGH)))
+    reading.read(*[{"user": "u", "sku": "i", "ts": START}] * BARREN_RECORDS)
+    assert "in a row were filtered" in caplog.text
 
 
 def test_records_without_usual_names_are_not_guessed_at():

@@ -199,7 +199,7 @@ def test_every_event_of_a_long_delayed_run_counts_as_late():
 def test_one_large_order_with_a_wrong_time_makes_no_other_event_late():
     position = RelayPosition(v=1, stream="", next_seq=0)
     for times in (range(20), [80_000] * 30, range(20, 40)):
-        position.count(np.array(times, float))
+        position.count(np.array(times, float), has_lists=True)
     assert position.counts == Counts(relayed=70)
 
 

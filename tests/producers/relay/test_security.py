@@ -136,6 +136,14 @@ def test_each_listed_permission_is_needed_and_its_lack_is_named(prepared, clicks
     assert f"{lacking[0]}_AUTHORIZATION_FAILED" in said and "Traceback" not in said, said
 
 
+def test_replay_and_notify_work_where_the_position_topic_may_not_be_created(cluster, login, log, run_name):
+    run = run_on(cluster.address, run_name)
+    ensure_topic(run.cluster, run.events)
+    for command in (["replay", log, "--leave-open"], ["notify", "unavailable", "hat"]):
+        assert "Without that topic" in hitstream(*command, *login("listed"), timeout=100).stderr
+    assert len(records(run, run.events)) == 3002
+
+
 def test_a_topic_that_may_not_be_created_is_named(login, log, run_name):
     said = hitstream("replay", log, *login("listed"), status=1, timeout=100).stderr
     assert f"create the missing topic hitstream.{run_name}.events" in said and "permissions" in said

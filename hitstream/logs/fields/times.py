@@ -161,7 +161,8 @@ def seconds(times: pl.Series) -> pl.Series:
     """From nanoseconds. Whole seconds stay exact."""
     nanoseconds = times.fill_null(0).to_numpy()
     whole = nanoseconds // SECOND
-    exact = pl.Series((nanoseconds - whole * SECOND) / SECOND + whole)
+    fraction = nanoseconds - whole * SECOND
+    exact = pl.Series(fraction / SECOND + whole if fraction.any() else whole.astype(float))
     return exact.set(times.is_null(), None) if times.has_nulls() else exact
 
 

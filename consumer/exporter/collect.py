@@ -109,7 +109,7 @@ def _saved(
 
 
 def _receiver(run: Run, offsets: Mapping[int, int]) -> Receiver:
-    quick = {"fetch.wait.max.ms": "20"}  # a question about the topic's end queues behind a waiting fetch
+    quick = {"fetch.wait.max.ms": "5"}  # a question about the topic's end queues behind a waiting fetch
     return Receiver(run.cluster, run.results, run.group("glance"), offsets, follows=False, settings=quick)
 
 

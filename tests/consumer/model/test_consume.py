@@ -174,6 +174,7 @@ def test_a_consumer_that_was_told_the_protocol_settles_it_though_another_started
     assert collect(embedded_run).result("repeat").protocol == told
 
 
+@pytest.mark.long
 def test_consumers_of_a_run_with_mixed_protocols_go_on_from_their_checkpoints(embedded_run, log, monkeypatch):
     protocols = {"popular": Protocol(), "repeat": Protocol(score="all")}
     append(embedded_run, log, 0, 700)
@@ -259,6 +260,7 @@ def test_a_late_challenger_starts_from_the_oldest_event_and_says_where(kafka_run
     np.testing.assert_array_equal(ranks, late.ranks_of("isgd"))
 
 
+@pytest.mark.long
 def test_after_retention_a_consumer_goes_on_and_a_late_one_knows_what_is_unavailable(kafka_run, log):
     favourite, kept = log.frame["item"].mode()[0], Checkpointing(every=0)
     replay(log.head(700), kafka_run, leave_open=True)

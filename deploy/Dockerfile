@@ -5,7 +5,7 @@ COPY pyproject.toml README.md LICENSE /source/
 COPY hitstream /source/hitstream
 COPY consumer /source/consumer
 COPY producers /source/producers
-RUN pip install --no-cache-dir /source && rm -r /source
+RUN pip install --no-cache-dir /source[msk,registry] && rm -r /source
 RUN mkdir /logs && hitstream generate /logs/sample.parquet --events 1000000
 RUN useradd --uid 10001 --create-home hitstream && install -d -o hitstream /state
 

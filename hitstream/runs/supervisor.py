@@ -165,7 +165,7 @@ class Supervisor:
 
     def _check_names(self, summary: LiveSummary) -> None:
         """On a run that was used before, a name may stand for another model, whose results are not ours."""
-        for spec in self._surviving():
+        for spec in self._plan.specs:
             if (known := summary["models"].get(spec.name)) is None:
                 continue
             protocol = Protocol.stored(known["protocol"])
@@ -175,6 +175,7 @@ class Supervisor:
                 conflict = f"the number of shards is {known['shards']}, not {self._plan.shards}"
             if conflict:
                 self._refused.add(spec.name)
+            if conflict and spec.name in self._consumers:  # unless its consumer has found that out already
                 advice = "Give a new --run, or add name=… to its SPEC."
                 self._fail(spec.name, f"The run has other results of this name: {conflict}. {advice}")
 

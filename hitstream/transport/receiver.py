@@ -63,9 +63,12 @@ class Receiver:
             patience = self._cluster.patience
             try:
                 return self.consumer.get_watermark_offsets(TopicPartition(self._topic, partition), patience)
-            except KafkaException:
+            except KafkaException as error:
                 # Left alone, the client would go on asking a leader that has died.
-                self.consumer.list_topics(self._topic, patience)
+                found = self.consumer.list_topics(self._topic, patience).topics[self._topic]
+                if error.args[0].code() in GONE and partition in found.partitions:
+                    # After an outage, the client has forgotten the topic for a moment.
+                    raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE)) from error
                 raise
 
         return self._cluster.persist(self._doing, ask)

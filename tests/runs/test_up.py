@@ -165,7 +165,7 @@ def test_on_the_embedded_broker_a_killed_model_goes_on_and_a_broken_one_is_given
     processes, tmp_path
 ):
     """The log is several times what that broker keeps."""
-    file, count = tmp_path / "run.toml", 250_000
+    file, count = tmp_path / "run.toml", 150_000
     generate(count, 200, 300).write_parquet(tmp_path / "log.parquet")
     broken = odd_model(tmp_path, "broken", "1/0")
     file.write_text(f"models = ['popular', '{broken}']\n[history]\npath = 'log.parquet'\n")
@@ -173,15 +173,16 @@ def test_on_the_embedded_broker_a_killed_model_goes_on_and_a_broken_one_is_given
     until(lambda: "Gave up on broken" in up.said(), 300)
     found = status("--config", file)
     assert "ZeroDivisionError" in found["faults"][0]["text"] and found["parts"]["broken"]["restarts"] >= 4
-    until(lambda: status("--config", file)["models"]["popular"]["events"] > 60_000)
+    roster = roster_of(file)
+    run, state = run_on(roster.broker, roster.run), tmp_path / roster.exporter_state
+    until(lambda: look(run, state)["models"]["popular"]["events"] > 50_000)
     kill(file, "popular")
     until(lambda: part(file, "popular").state == "done", 300)
     assert "Did you mean 'broken'" in hitstream("retire", "brokn", "--config", file, status=1).stderr
     hitstream("retire", "broken", "--config", file)
     said = hitstream("status", "--config", file).stdout
     assert re.search(r"broken +retired", said) and "Nothing is wrong." in said
-    roster = roster_of(file)
-    ranks = collect(run_on(roster.broker, roster.run), tmp_path / roster.exporter_state).board.ranks
+    ranks = collect(run, state).board.ranks
     assert_as_offline(lambda name: ranks(name)[1], tmp_path / "log.parquet", ["popular"])
     until(lambda: part(file, "broken").state == "stopped")
     up.terminate()

@@ -20,11 +20,13 @@ from confluent_kafka.serialization import SerializationContext
 from google.type.money_pb2 import Money
 
 from hitstream.errors import HitstreamError
+from hitstream.events import Event
 from hitstream.producers.relay import registry as module
 from hitstream.producers.relay.registry import Registry
 from hitstream.transport.cluster import Stopped
 from tests.kafka.fixtures import own_registry
 from tests.producers.relay import orders
+from tests.producers.relay.support import Live
 from tests.transport.support import until
 
 LINE = 'syntax = "proto3"; package shop; message Line { string sku = 1; }'
@@ -74,7 +76,7 @@ def test_each_avro_record_is_read_by_its_own_schema_and_a_bad_one_harms_only_its
 
 
 @pytest.mark.long
-def test_protobuf_is_read_from_a_schemas_text_with_its_imports(server):
+def test_protobuf_is_read_from_a_schemas_text_with_its_imports(server, apache_kafka, run_name):
     register = SchemaRegistryClient({"url": server.url}).register_schema
     register("line", Schema(LINE, "PROTOBUF"))
     id = register("order", Schema(ORDER, "PROTOBUF", [SchemaReference("line.proto", "line", 1)]))
@@ -83,6 +85,11 @@ def test_protobuf_is_read_from_a_schemas_text_with_its_imports(server):
     expected = {"action": "VIEW", "lines": [{"sku": "hat"}], "at": "1970-01-01T00:01:00Z", "tags": {"k": "v"}}
     assert (order, other) == (expected, {"n": 7})
     assert "cannot be read" in no_such_message
+
+    live = Live(apache_kafka, run_name, partitions=1)
+    live.send([framed(id, SECOND_MESSAGE + b"\x08\x07" + AN_ORDER)])
+    live.relay(1, registry=server.url, user="customer_id", item="lines[].sku", time="at", type="action")
+    assert live.events() == [Event("7", "hat", 60, type="VIEW")]
 
 
 @pytest.mark.long

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hitstream.evaluation.folders import read_results as read_results
     from hitstream.evaluation.folders import write_results as write_results
     from hitstream.evaluation.results import Results as Results
+    from hitstream.events import Announcement as Announcement
     from hitstream.events import Event as Event
     from hitstream.events import Notice as Notice
     from hitstream.events import Query as Query
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `hitstream --help` loads neither numba nor polars.
 _HOMES = {
+    "Announcement": "events",
     "Event": "events",
     "HitstreamError": "errors",
     "LogOptions": "logs.options",

@@ -1,6 +1,7 @@
 """Named arrays: the form in which all state is saved."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
     grown = np.zeros((rows + rows // 2, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """A load that straddles two cache lines costs double, and numpy aligns to 16 bytes only."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % 64)
 
 
 def packed(value: Any) -> NDArray[np.uint8]:

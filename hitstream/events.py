@@ -61,8 +61,20 @@ class Query:
     user_attributes: Attributes = field(default_factory=dict)
     exclude: Set[str] = _NOTHING
     served: Sequence[str] | None = None
+    recent: Sequence[str] = ()
+    """Items that the user has just had and the model has not learned, oldest first."""
+    where: Attributes | None = None
+    """The allowed values of item attributes. An item needs one of each attribute's."""
+    among: Collection[str] | None = None
+    """The only items to rank."""
 
     def __post_init__(self) -> None:
+        if type(self.recent) is not tuple or self.recent:
+            object.__setattr__(self, "recent", tuple(as_ids(self.recent)))
+        if self.among is not None:
+            object.__setattr__(self, "among", as_ids(self.among))
+        if self.where is not None:
+            object.__setattr__(self, "where", {name: as_ids(values) for name, values in self.where.items()})
         if type(self.user) is not str:
             object.__setattr__(self, "user", as_id(self.user))
         if not isinstance(self.exclude, IdSet) and self.exclude is not _NOTHING:

@@ -26,6 +26,8 @@ class Protocol:
     score_from_time: float | None = None
     """So are events with an earlier time."""
     exclude_seen: bool = False
+    announced_items: bool = False
+    """An item is a candidate from its announcement on, and not only from its first event."""
     cutoffs: tuple[int, ...] = DEFAULT_CUTOFFS
     learn_on: tuple[str, ...] = ()
     """Event types to learn from. Empty means all, here and in `score_on`."""

@@ -99,14 +99,16 @@ def check_no_better_than_chance_on_noise(spec: Spec) -> None:
 
 
 def check_learns(spec: Spec) -> None:
-    """Six of a hundred items take all later events. Any signal finds that: popularity, history, sequence, context."""
+    """Six users keep to an item each, among a hundred. Popularity, history and sequence all find that."""
     if spec.incumbent:
         return
     random, count, items = Random(0), 1500, 100
     events = sample_events(items + count, items=items, uniform=True)
     for seq, event in enumerate(events):
         item = seq if seq < items else 37 + 9 * random.randrange(6)
-        events[seq] = replace(event, item=f"i{item}", item_attributes={"tags": [f"t{item % 9}"]})
+        events[seq] = replace(
+            event, user=f"u{item}", item=f"i{item}", item_attributes={"tags": [f"t{item % 9}"]}
+        )
     hits = sum(rank != MISS for rank, _ in answers(_engine(spec), events)[items:])
     if hits < 2 * count * DEPTH / items:
         raise ModelError(

@@ -20,7 +20,9 @@ def load(path: str | Path, own: type | None = None) -> Any:
     meta, arrays = checkpoints.load(path)
     saved = meta.get("model")
     if not isinstance(saved, dict):
-        raise HitstreamError(f"{path} holds no model. Name the state folder of a `hitstream consume`.")
+        raise HitstreamError(
+            f"{path} holds no model. Name one that `evaluate --save` wrote, or a consumer's state folder."
+        )
     if own is None and saved["kind"] not in MODELS:
         raise HitstreamError(
             f"{path} holds the own model {saved['kind']}. Pass its class: load(path, MyModel)."

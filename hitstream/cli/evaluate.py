@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,23 +22,35 @@ def evaluate(
     *,
     models: Models = None,
     threads: Threads = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each trained model to DIR/NAME.", rich_help_panel="Output"),
+    ] = None,
     output: OutputOptions,
     rules: ProtocolOptions,
     reading: ReadOptions,
 ) -> None:
     """Compare models on a log without Kafka, as fast as the machine allows."""
     from hitstream.evaluation.evaluate import Interrupted, compare
+    from hitstream.evaluation.trained import check_saving, save_models
     from hitstream.evaluation.workers import Workers
     from hitstream.models.specs import parse_specs
 
     output.check()
     try:
         with redirect_stdout(sys.stderr):  # what an own model prints is no part of the summary
-            specs, events = parse_specs(models), reading.read(log)
-            results, _ = compare(events, specs, rules.protocol(len(events)), Workers(threads), output.window)
+            specs, workers = parse_specs(models), Workers(threads, keep_models=bool(save))
+            if save:
+                check_saving(specs, save, output.overwrite)
+            events = reading.read(log)
+            results, _ = compare(events, specs, rules.protocol(len(events)), workers, output.window)
     except Interrupted as interrupt:
         with suppress(HitstreamError):  # the status is that of Ctrl-C
             output.finish(interrupt.results)
         print(f"hitstream: {interrupt}", file=sys.stderr)
         raise
-    output.finish(results)
+    try:
+        output.finish(results)
+    finally:  # one model's failure must not cost the others
+        if save:
+            save_models({name: one.trained for name, one in results.models.items() if one.trained}, save)

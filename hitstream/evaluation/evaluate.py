@@ -57,7 +57,7 @@ def evaluate(
     >>> evaluate(events, ["popular"], progress=False).ranks()["popular"].to_list()
     [None, None, 1, 0]
     """
-    specs, workers = parse_specs(models), Workers(threads, progress)
+    specs, workers = parse_specs(models), Workers(threads, progress, keep_models=True)
     checked_window(window)
     results, errors = compare(read_log(log, options), specs, protocol, workers, window)
     if errors:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Final, Self
+from typing import TYPE_CHECKING, Any, Final, Self
 
 import numpy as np
 import polars as pl
 
 from hitstream import __version__
+from hitstream.errors import HitstreamError, suggest
 from hitstream.evaluation.leaks import find_leaks, leak_warnings
 from hitstream.events import UNSCORED, Ranks
 from hitstream.logs.describe import describe
@@ -20,6 +21,9 @@ from hitstream.scoreboard.groups import NO_GROUP, Groups, user_groups
 from hitstream.scoreboard.statistics import quality, rank_counts
 from hitstream.scoreboard.summary import ModelFacts, Summary
 from hitstream.scoreboard.wording import model_notes
+
+if TYPE_CHECKING:
+    from hitstream.evaluation.trained import Trained
 
 MANY_TIES: Final = 0.05
 """From this share of events with the time of the one before, the summary says how they were treated."""
@@ -82,6 +86,7 @@ class ModelResult(ModelFacts):
     first: int = 0
     groups: Groups | None = field(default=None, repr=False)
     """The users' groups, one for each rank, for events whose users are no longer known."""
+    trained: "Trained | None" = field(default=None, repr=False)
 
     def hit_rate(self, cutoff: int) -> float | None:
         """None if no event was scored."""
@@ -197,6 +202,16 @@ class Results:
             | {"seconds": model["seconds"]}
             for name, model in self.summary()["models"].items()
         )
+
+    def model(self, name: str) -> Any:
+        """The model as `evaluate` left it, ready for `recommend` and `learn`."""
+        if name not in self.models:
+            raise HitstreamError(f"These results have no model {name!r}. {suggest(name, self.models)}")
+        if (trained := self.models[name].trained) is None:
+            raise HitstreamError(
+                "Stored results hold no models. Keep those with `evaluate --save`, and `load` them."
+            )
+        return trained.model
 
     def ranks(self) -> pl.DataFrame:
         """A row for each event: `seq`, then each model's rank; 0 for a miss, null where it was not scored."""

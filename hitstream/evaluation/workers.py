@@ -15,6 +15,7 @@ from hitstream.errors import HitstreamError, ModelError
 from hitstream.evaluation.progress import Show, bars, say
 from hitstream.evaluation.results import ModelResult
 from hitstream.evaluation.threads import Worker, wait_for
+from hitstream.evaluation.trained import Trained
 from hitstream.events import Notice
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
@@ -56,6 +57,7 @@ class Workers:
     threads: int | None = None
     """One for each core if None."""
     progress: bool = True
+    keep_models: bool = False
 
     def __post_init__(self) -> None:
         if self.threads is not None and self.threads < 1:
@@ -71,7 +73,7 @@ class Workers:
         threads = min(self.threads or _cores(), len(passes)) or 1
         totals = [(spec.name, len(log)) for log, spec, _ in passes]
         with bars(totals, self.progress) as show:
-            schedule = _Schedule(passes, threads * MODELS_PER_THREAD, show)
+            schedule = _Schedule(passes, threads * MODELS_PER_THREAD, show, self.keep_models)
             try:
                 for _ in range(threads):
                     schedule.add_worker()
@@ -107,7 +109,8 @@ class _Schedule:
     Nobody knows a model's speed on a log beforehand, so each pass's last block stands for its others.
     """
 
-    def __init__(self, passes: Sequence[Pass], most_begun: int, show: Show) -> None:
+    def __init__(self, passes: Sequence[Pass], most_begun: int, show: Show, keep_models: bool) -> None:
+        self._keep_models = keep_models
         self.outcomes: dict[int, ModelResult | HitstreamError] = {}
         self.stopped = Event()
         self.workers: list[Worker] = []
@@ -158,7 +161,8 @@ class _Schedule:
         ranks, rank_seconds, learn_seconds = np.empty(len(log), np.uint8), 0.0, 0.0
         self._show(number, 0)
         try:
-            engine = Prequential(spec, protocol)
+            engine = Prequential(spec, protocol, filters=False)
+            engine.announce(log.catalogue if protocol.announced_items else {})
             parts = log.stream(OWN_BLOCK if spec.interpreted else BLOCK, engine.details)
             while (part := next(parts, None)) is not None:
                 if isinstance(part, Notice):
@@ -178,6 +182,7 @@ class _Schedule:
             engine.finish()
             self.outcomes[number] = ModelResult(
                 ranks=ranks,
+                trained=Trained(engine, log) if self._keep_models else None,
                 kind=spec.kind,
                 settings=spec.settings,
                 spec=spec.text,

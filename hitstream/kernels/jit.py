@@ -23,6 +23,8 @@ SUPPLIED: Any = None
 """Stands for a function that a template calls, until `specialised` supplies it."""
 int64: Any = np.int64
 """The cast to numba's own `int`, which type checkers would not take for one."""
+TRUE: Any = np.bool_(True)
+"""A plain True would be a type of its own to numba, and compile each callee again."""
 PLAIN = bool(numba.config.DISABLE_JIT)
 """Under NUMBA_DISABLE_JIT=1 nothing is compiled, so a debugger can step through the models."""
 

@@ -7,10 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from hitstream.kernels.simd import F32, I64, instruction, splat
+from hitstream.kernels.simd import F32, I64, instruction, splat, sum_lanes
 
 BATCH: Final = 16
 """Floats that are taken at once."""
+WIDE: Final = 64
 MOST_FEATURES: Final = 128
 _UNITS_AT_ONCE: Final = 4
 _FLOATS: Final = ir.VectorType(F32, BATCH)
@@ -35,6 +36,29 @@ def _emit_add(context: Any, builder: Any, vector: Any, weight: Any, other: Any) 
         added = builder.load(_batch_at(builder, other, first), align=4)
         _add_product(builder, _batch_at(builder, vector, first), splat(builder, weight, BATCH), added)
     return context.get_dummy_value()
+
+
+def _emit_add_products(context: Any, builder: Any, vector: Any, weight: Any, left: Any, right: Any) -> Any:
+    with cgutils.for_range_slice(builder, I64(0), vector.nitems, I64(BATCH)) as (first, _):
+        one, other = (builder.load(_batch_at(builder, side, first), align=4) for side in (left, right))
+        _add_product(
+            builder,
+            _batch_at(builder, vector, first),
+            builder.fmul(one, other),
+            splat(builder, weight, BATCH),
+        )
+    return context.get_dummy_value()
+
+
+def _emit_wide_dot(_: Any, builder: Any, left: Any, right: Any) -> Any:
+    total = cgutils.alloca_once_value(builder, _FLOATS(None))
+    for first in range(0, WIDE, BATCH):
+        _add_product(
+            builder,
+            total,
+            *(builder.load(_batch_at(builder, side, I64(first)), align=4) for side in (left, right)),
+        )
+    return sum_lanes(builder, builder.load(total))
 
 
 def _list_present(builder: Any, features: Any, first: Any, present: Any) -> Any:
@@ -87,6 +111,10 @@ def _add_multiple(vector: Any, weight: Any, other: Any) -> None:
     vector += weight * other[: len(vector)]
 
 
+def _add_products(vector: Any, weight: Any, left: Any, right: Any) -> None:
+    vector += weight * left * right
+
+
 def _score_batch(features: Any, first: int, weights: Any, biases: Any, outputs: Any, scores: Any) -> None:
     levels = biases + features[:, first : first + BATCH].T @ weights[: len(features)]
     scores[first : first + BATCH] = np.maximum(levels, 0) @ outputs
@@ -94,6 +122,12 @@ def _score_batch(features: Any, first: int, weights: Any, biases: Any, outputs: 
 
 add_multiple = instruction(types.none, _emit_add, _add_multiple)
 """`add_multiple(vector, weight, other)`: vector += weight · other, over a multiple of BATCH floats."""
+
+add_products = instruction(types.none, _emit_add_products, _add_products)
+"""`add_products(vector, weight, left, right)`: vector += weight · left ∗ right, likewise."""
+
+wide_dot = instruction(types.float32, _emit_wide_dot, np.dot)
+"""The inner product of two vectors of WIDE floats. Quicker than `dot`, but processors may round it differently."""
 
 score_batch = instruction(types.none, _emit_score, _score_batch)
 """`score_batch(features, first, weights, biases, outputs, scores)` sets `scores[c]` to

@@ -64,12 +64,15 @@ def _emit_dot(_: Any, builder: Any, left: Any, right: Any) -> Any:
     with cgutils.for_range(builder, builder.udiv(left.nitems, I64(LANES))) as loop:
         product = builder.fmul(*(_load(builder, side, floats, loop.index) for side in (left, right)))
         builder.store(builder.fadd(builder.load(total), product), total)
-    folded = builder.load(total)
-    for half in (4, 2, 1):
-        folded = builder.fadd(
-            _pick(builder, folded, range(half)), _pick(builder, folded, range(half, 2 * half))
+    return sum_lanes(builder, builder.load(total))
+
+
+def sum_lanes(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        vector = builder.fadd(
+            _pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half))
         )
-    return builder.extract_element(folded, I32(0))
+    return builder.extract_element(vector, I32(0))
 
 
 def _multiply_pairs(context: Any, builder: Any, unsigned: Any, signed: Any) -> Any:

@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, under, within
 from hitstream.errors import Diverged
-from hitstream.events import Column, Detail, Event, Query, as_id
-from hitstream.kernels.jit import SUPPLIED, entry_point
+from hitstream.events import Codes, Column, Detail, Event, Query, as_id
+from hitstream.kernels.jit import SUPPLIED, TRUE, entry_point
 from hitstream.models.built_in import BuiltIn
 from hitstream.models.operations import Operations, coded_query, keep_attributes, target_of
 from hitstream.models.tables.ids import Values
 from hitstream.models.tables.state import carried_over, filled, lasting
 from hitstream.models.tables.vocabulary import PERSONAL_KINDS, STRANGER, CodedVocabulary, Sizes, Vocabulary
-from hitstream.ranking.candidates import Candidates
+from hitstream.ranking.candidates import NONE_LISTED, Candidates
 from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
 
 learn = forget = shortlist = sample = SUPPLIED
+MOST_RECENT = 512
 _compiled_for = cache(Operations.within)
 
 
@@ -51,16 +52,22 @@ class CompiledModel(BuiltIn, ABC):
         context, of_user = (
             self._personal_set(kind, getattr(event, kind), event.user) for kind in PERSONAL_KINDS
         )
-        of_item = self._set("item_attributes", event.item_attributes)
+        of_item = (
+            vocabulary.sets["item_attributes"].add_one(event.item_attributes) if event.item_attributes else 0
+        )
+        type = vocabulary.type_number(event.type)
         user, item = vocabulary.users.add_one(event.user), vocabulary.items.add_one(event.item)
         vocabulary.learned_items = max(items, item + 1)
         vocabulary.latest_time = max(vocabulary.latest_time, event.time)
-        if not self.call(_learn, user, float(event.time), context, of_user, items, item, of_item):
+        self.reserve(1)
+        if not self.call(
+            _learn, user, float(event.time), context, of_user, items, NONE_LISTED, item, of_item, type
+        ):
             raise self.diverged(f"{self.kind} diverged on {event}")
 
     def recommend(self, query: Query, n: int) -> list[str]:
         """The best `n` of the items learned so far, best first."""
-        return self.vocabulary.best(n, query.exclude, partial(self._fill, query))
+        return self.vocabulary.best(query, n, partial(self._fill, query))
 
     def forget(self, user: str) -> None:
         """Drop the user's id, all that is kept under it, and the values that nobody else has had."""
@@ -82,6 +89,13 @@ class CompiledModel(BuiltIn, ABC):
             self._entries[template] = entry_point(_compiled_for(self.operations, template), *arguments)
         return self._entries[template](*arguments)
 
+    def sizes(self, steps: int = 0) -> Sizes:
+        """Of the tables now, or at most after so many steps."""
+        return self.vocabulary.sizes()
+
+    def reserve(self, steps: int) -> None:
+        """For a model whose tables grow with events, and not only with ids."""
+
     def compile_erasure(self) -> None:
         self._erase(STRANGER)
 
@@ -92,12 +106,12 @@ class CompiledModel(BuiltIn, ABC):
     def snapshot(self) -> Arrays:
         """Views of the tables, without their spare rows. The vocabulary is not among them."""
         self._make_room()
-        exact = dict(lasting(self.allocate(self.vocabulary.sizes())))
+        exact = dict(lasting(self.allocate(self.sizes())))
         return {name: array[: len(exact[name])] for name, array in lasting(self.state)}
 
     def restore(self, arrays: Arrays) -> None:
         """Call this after restoring the vocabulary."""
-        self._room = self.vocabulary.sizes()
+        self._room = self.sizes()
         self.state = filled(self.allocate(self._room), arrays)
 
     def migrated(self, arrays: Arrays, revision: int) -> Arrays:
@@ -124,8 +138,8 @@ class CompiledModel(BuiltIn, ABC):
         """So that a model can be copied, or sent to another process."""
         return _revived, (type(self), self.settings.model_dump(), self.vocabulary.snapshot(), self.snapshot())
 
-    def _make_room(self) -> None:
-        needed = self.vocabulary.sizes()
+    def _make_room(self, steps: int = 0) -> None:
+        needed = self.sizes(steps)
         if not all(map(le, needed, self._room)):
             pairs = zip(needed, self._room, strict=True)
             self._room = Sizes(*(room if need <= room else need + need // 2 for need, room in pairs))
@@ -149,7 +163,10 @@ class CompiledModel(BuiltIn, ABC):
             self._set("context", query.context),
             self._set("user_attributes", query.user_attributes),
         )
-        if not self.call(_recommend, user, time, context, attributes, candidates, best):
+        recent = (
+            self.vocabulary.known_items(query.recent[::-1][:MOST_RECENT]) if query.recent else NONE_LISTED
+        )
+        if not self.call(_recommend, user, time, context, attributes, recent, candidates, best):
             raise self.diverged(f"{self.kind} diverged on {query}")
 
     def _set(self, kind: str, values: Values) -> int:
@@ -170,11 +187,13 @@ def _learn(
     context: int,
     user_attributes: int,
     items: int,
+    no_items: Codes,
     item: int,
     item_attributes: int,
+    type: int,
 ) -> bool:
-    query = coded_query(vocabulary, user, time, context, user_attributes, items)
-    target = target_of(query, item, item_attributes, np.bool_(False), 0)  # type: ignore[arg-type]
+    query = coded_query(vocabulary, user, time, context, user_attributes, items, no_items, TRUE)
+    target = target_of(query, item, item_attributes, not TRUE, 0, type)
     if item < items:
         sample(state, settings, query, target)
     sound: bool = learn(state, settings, query, target)
@@ -190,10 +209,11 @@ def _recommend(
     time: float,
     context: int,
     user_attributes: int,
+    recent: Codes,
     candidates: Candidates,
     best: Shortlist,
 ) -> bool:
-    query = coded_query(vocabulary, user, time, context, user_attributes, candidates.items)
+    query = coded_query(vocabulary, user, time, context, user_attributes, candidates.items, recent, TRUE)
     start_shortlist(best)
     sound: bool = shortlist(state, settings, query, candidates, best)
     sort_shortlist(best)

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
-from hitstream.events import Event, Query
+from hitstream.events import Attributes, Event, Query
 
 
 @runtime_checkable
@@ -33,6 +33,13 @@ class Forgetful(Protocol):
     """Needed for `--forget-after` and for erasures to reach an own model."""
 
     def forget(self, user: str) -> None: ...
+
+
+@runtime_checkable
+class Attentive(Protocol):
+    """Hears of new items under `--announced-items`. A vector model may return vectors, as from `learn`."""
+
+    def announce(self, item: str, attributes: Attributes) -> Mapping[str, ArrayLike] | None: ...
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from hitstream.events import Codes
 from hitstream.kernels.jit import compiled, inlined, inlined_view, int64, specialised
 from hitstream.models.tables.vocabulary import CodedVocabulary
 
@@ -20,6 +21,10 @@ class CodedQuery(NamedTuple):
     items: int
     """The items learned so far. The next new one has this number."""
     vocabulary: CodedVocabulary
+    recent: Codes
+    """Latest first."""
+    wanted: bool
+    """False for an event of a type that is only learned from. Whatever is ranked is wanted."""
 
 
 class Target(NamedTuple):
@@ -30,6 +35,7 @@ class Target(NamedTuple):
     """The model has just scored this very query, so its scratch space still holds that work."""
     sample: int
     """The slot of its training sample."""
+    type: int
 
 
 @inlined
@@ -38,7 +44,7 @@ def _nothing_to_forget(state: Any, user: int) -> None:
 
 
 @inlined
-def _no_sample(state: Any, settings: Any, query: CodedQuery, target: Target) -> None:
+def _nothing_to_do(state: Any, settings: Any, query: CodedQuery, target: Target) -> None:
     pass
 
 
@@ -54,12 +60,14 @@ class Operations(NamedTuple):
     """(state, settings, query, candidates, shortlist)"""
     forget: Callable[..., None] = _nothing_to_forget
     """(state, user). Leaves the user's rows as if never used."""
-    sample: Callable[..., None] = _no_sample
+    sample: Callable[..., None] = _nothing_to_do
     """(state, settings, query, target). Keeps a training sample of the event as it is tested."""
+    announce: Callable[..., None] = _nothing_to_do
+    """(state, settings, query, target). Takes in a new item that nobody has chosen yet."""
 
     @property
     def takes_samples(self) -> bool:
-        return self.sample is not _no_sample
+        return self.sample is not _nothing_to_do
 
     def within(self, template: Any) -> Any:
         """`template` compiled, with these functions under their names."""
@@ -68,21 +76,33 @@ class Operations(NamedTuple):
 
 @inlined_view
 def coded_query(
-    vocabulary: CodedVocabulary, user: Any, time: float, context: Any, user_attributes: Any, items: Any
+    vocabulary: CodedVocabulary,
+    user: Any,
+    time: float,
+    context: Any,
+    user_attributes: Any,
+    items: Any,
+    recent: Codes,
+    wanted: bool,
 ) -> CodedQuery:
     """Without attributes of its own, it has the user's last ones."""
     attributes = user_attributes if user_attributes else vocabulary.set_of_user[user]
-    return CodedQuery(int64(user), time, int64(context), int64(attributes), int64(items), vocabulary)
+    return CodedQuery(
+        int64(user), time, int64(context), int64(attributes), int64(items), vocabulary, recent, wanted
+    )
 
 
 @inlined_view
-def target_of(query: CodedQuery, item: Any, item_attributes: Any, ranked: bool, sample: Any) -> Target:
+def target_of(
+    query: CodedQuery, item: Any, item_attributes: Any, ranked: bool, sample: Any, type: Any
+) -> Target:
     attributes = item_attributes if item_attributes else query.vocabulary.set_of_item[item]
-    return Target(int64(item), int64(attributes), ranked, int64(sample))
+    return Target(int64(item), int64(attributes), ranked, int64(sample), int64(type))
 
 
 @inlined
 def keep_attributes(query: CodedQuery, target: Target) -> None:
     """Once the event is learned."""
     query.vocabulary.set_of_user[query.user] = query.user_attributes
+    query.vocabulary.attribute_changes[0] += query.vocabulary.set_of_item[target.item] != target.attributes
     query.vocabulary.set_of_item[target.item] = target.attributes

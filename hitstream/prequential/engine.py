@@ -1,6 +1,6 @@
 """One model under one protocol: blocks of events go in, and each event's rank comes out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from time import thread_time
 from typing import Any, Final, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from hitstream.arrays import Arrays, under, within
 from hitstream.errors import HitstreamError
-from hitstream.events import UNSCORED, Block, Notice, Query, Ranks
+from hitstream.events import UNSCORED, Announcement, Attributes, Block, Notice, Query, Ranks
 from hitstream.identity import Identity
 from hitstream.kernels.jit import compiling
 from hitstream.models.built_in import Interface
@@ -18,8 +18,9 @@ from hitstream.prequential.migrations import STATE_VERSION, migrated
 from hitstream.prequential.own_runners import OwnRunner, VectorRunner
 from hitstream.prequential.planner import Planner
 from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
-from hitstream.prequential.steps import TIMES, Job
+from hitstream.prequential.steps import TIMES, Job, Steps
 from hitstream.protocol import Protocol
+from hitstream.ranking.candidates import NONE_LISTED
 
 RUNNERS: Final[dict[Interface, type[Runner]]] = {
     "compiled": CompiledRunner,
@@ -44,12 +45,19 @@ class Prequential:
     With `top`, an outcome also has that many recommended items for each scored event.
     """
 
-    def __init__(self, spec: Spec, protocol: Protocol, shard: tuple[int, int] = (0, 1), top: int = 0) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        protocol: Protocol,
+        shard: tuple[int, int] = (0, 1),
+        top: int = 0,
+        filters: bool = True,
+    ) -> None:
+        """Without `filters`, items' attributes are kept only for a model that reads them."""
         self.spec, self.protocol, self.top = spec, protocol, top
-        self.runner = RUNNERS[spec.interface](spec.name, spec.build(), protocol)
-        self.planner = Planner(
-            protocol, shard, self.runner.vocabulary, self.runner.sets, self.runner.takes_samples
-        )
+        self.runner = runner = RUNNERS[spec.interface](spec.name, spec.build(), protocol)
+        numbered = runner.sets | runner.filters if filters else runner.sets
+        self.planner = Planner(protocol, shard, runner.vocabulary, numbered, runner.takes_samples)
         self.details = self.runner.details | self.planner.details
         """What it reads of a block."""
 
@@ -85,12 +93,22 @@ class Prequential:
 
     def process(self, block: Block, last: bool = False) -> Outcome:
         started = thread_time()
+        return self._take(self.planner.plan(block, last), block, started)
+
+    def announce(self, items: Mapping[str, Attributes]) -> None:
+        """Under a protocol with `announced_items`, these are candidates from now on."""
+        if self.protocol.announced_items:
+            self.runner.announced = items
+            self._take(self.planner.announce(items), Block.of([]), 0)
+
+    def _take(self, steps: Steps, block: Block, started: float) -> Outcome:
         job = Job(
-            steps=self.planner.plan(block, last),
+            steps=steps,
             first=int(block.first),
             depth=self.protocol.depth,
             restricted=bool(self.protocol.exclude_seen or self.runner.vocabulary.unavailable),
             seen=self.planner.state.seen,
+            no_items=NONE_LISTED,
             ranks=np.full(len(block), UNSCORED, np.uint8),
             lists=np.empty((len(block), self.top), np.int32),
             list_scores=np.empty(self.top),
@@ -112,6 +130,8 @@ class Prequential:
         vocabulary = self.runner.vocabulary
         if notice.kind != "erase":
             vocabulary.set_available(notice.id, notice.kind == "available")
+            if isinstance(notice, Announcement):
+                self.announce({notice.id: notice.attributes})
             return
         if (user := vocabulary.users.numbers.get(notice.id)) is not None:
             self.planner.erase(user)

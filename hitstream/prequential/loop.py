@@ -3,11 +3,11 @@
 from typing import Any, Final
 
 from hitstream.events import MISS
-from hitstream.kernels.jit import SUPPLIED, int64
+from hitstream.kernels.jit import SUPPLIED, TRUE, int64
 from hitstream.kernels.timer import nanoseconds
 from hitstream.models.operations import coded_query, keep_attributes, target_of
 from hitstream.models.tables.vocabulary import CodedVocabulary
-from hitstream.prequential.steps import FORGET, LEARN, RANK, SAMPLE, Job
+from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, SAMPLE, Job
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
 
@@ -15,7 +15,7 @@ TIME_EVERY: Final = 17
 """Reading the clock costs as much as an update, so few steps are timed. A prime, to suit any number of shards."""
 
 
-learn = forget = rank = shortlist = sample = SUPPLIED
+learn = forget = rank = shortlist = sample = announce = SUPPLIED
 
 
 def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job) -> int:
@@ -27,14 +27,30 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
             forget(state, user)
             vocabulary.set_of_user[user] = 0
             continue
-        query = coded_query(vocabulary, user, step.time, step.context, step.user_attributes, items)
+        query = coded_query(
+            vocabulary,
+            user,
+            step.time,
+            step.context,
+            step.user_attributes,
+            items,
+            job.no_items,
+            not step.unwanted,
+        )
         timed = index % TIME_EVERY == 0
         started = nanoseconds() if timed else 0
         ranked = False
         if step.acts & RANK:
             row = step.seq - job.first
             candidates = Candidates(
-                items, job.restricted, vocabulary.hidden, job.seen, step.lifetime, step.seq
+                items,
+                job.restricted,
+                vocabulary.hidden,
+                job.seen,
+                step.lifetime,
+                step.seq,
+                job.no_items,
+                not TRUE,
             )
             if len(job.list_scores):
                 best = Shortlist(job.lists[row], job.list_scores)
@@ -48,8 +64,11 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
                 return index
             job.ranks[row] = place
         between = nanoseconds() if timed else 0
-        if step.acts & (SAMPLE | LEARN):
-            target = target_of(query, item, step.item_attributes, ranked, step.sample)
+        if step.acts & (SAMPLE | LEARN | ANNOUNCE):
+            target = target_of(query, item, step.item_attributes, ranked, step.sample, step.type)
+            if step.acts & ANNOUNCE:
+                announce(state, settings, query, target)
+                keep_attributes(query, target)
             if step.acts & SAMPLE:
                 sample(state, settings, query, target)
             if step.acts & LEARN:

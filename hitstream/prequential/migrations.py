@@ -35,6 +35,7 @@ def _from_1(arrays: Arrays) -> Arrays:
         "protocol.types": packed(None),
         "model.revision": np.array(1),
         "ids.learned_items": counters["items"],
+        "ids.types": packed([]),
         "ids.samples": np.array(0),
         "ids.latest_time": counters["clock"],
     }

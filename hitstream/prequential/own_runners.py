@@ -11,14 +11,14 @@ import numpy as np
 
 from hitstream.arrays import Arrays, packed, unpacked
 from hitstream.errors import HitstreamError, ModelError
-from hitstream.events import DETAILS, MISS, Block, Event, Query
-from hitstream.models.contract import Forgetful, Stateful
+from hitstream.events import DETAILS, MISS, Attributes, Block, Event, Query
+from hitstream.models.contract import Attentive, Forgetful, Stateful
 from hitstream.models.own.vectors import ItemVectors
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.runners import Lists, Runner, checked_list
-from hitstream.prequential.steps import FORGET, LEARN, RANK, Job
+from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, Job
 from hitstream.protocol import Protocol
-from hitstream.ranking.candidates import Candidates
+from hitstream.ranking.candidates import NONE_LISTED, Candidates
 from hitstream.ranking.shortlist import Shortlist
 
 
@@ -54,7 +54,9 @@ class OwnRunner(Runner):
                     excluded = (
                         Excluded(self.vocabulary, job.seen, lifetime, seq) if job.restricted else frozenset()
                     )
-                    candidates = Candidates(items, job.restricted, hidden, job.seen, lifetime, seq)
+                    candidates = Candidates(
+                        items, job.restricted, hidden, job.seen, lifetime, seq, NONE_LISTED, False
+                    )
                     known = item if 0 <= item < items and not hidden[item] else None
                     rank, best = self._test(event.query(excluded), candidates, known, job.depth, top)
                     job.ranks[seq - job.first] = rank
@@ -65,6 +67,11 @@ class OwnRunner(Runner):
                     event = self._waiting.pop(seq)
                     self._learn(
                         event if event.time == time else replace(event, time=time), max(items, item + 1)
+                    )
+                elif acts & ANNOUNCE:
+                    name = self.vocabulary.items.names[item]
+                    self._announce(
+                        name, {key: values[:] for key, values in self.announced[name].items()}, item + 1
                     )
                 elif acts & FORGET:
                     self._drop(self.vocabulary.users.names[user])
@@ -106,6 +113,9 @@ class OwnRunner(Runner):
     def _learn(self, event: Event, items: int) -> None:
         self.model.learn(event)
 
+    def _announce(self, item: str, attributes: Attributes, items: int) -> Any:
+        return self.model.announce(item, attributes) if isinstance(self.model, Attentive) else None
+
     def _drop(self, user: str) -> None:
         if self._forget is None:
             raise ModelError("it must drop a user, and has no method forget(self, user). Add one")
@@ -131,7 +141,7 @@ class VectorRunner(OwnRunner):
     def recommend(self, query: Query, n: int) -> list[str]:
         query = replace(query, time=self.vocabulary.latest_time) if query.time is None else query
         vector = self.vectors.as_query(self.model.query_vector(query))
-        return self.vocabulary.best(n, query.exclude, partial(self.vectors.fill, vector))
+        return self.vocabulary.best(query, n, partial(self.vectors.fill, vector))
 
     def snapshot(self) -> Arrays | None:
         arrays = super().snapshot()
@@ -153,6 +163,9 @@ class VectorRunner(OwnRunner):
 
     def _learn(self, event: Event, items: int) -> None:
         self.vectors.update(self.model.learn(event), items)
+
+    def _announce(self, item: str, attributes: Attributes, items: int) -> None:
+        self.vectors.update(super()._announce(item, attributes, items) or {}, items)
 
 
 def _own_copy(event: Event) -> Event:

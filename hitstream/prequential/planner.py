@@ -1,5 +1,6 @@
 """Turns blocks into steps: it numbers their ids, applies the rules, and grows and saves the protocol's state."""
 
+from collections.abc import Mapping
 from itertools import compress
 from math import inf
 from typing import Any, Final
@@ -9,18 +10,18 @@ from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, packed, unpacked, with_room
 from hitstream.errors import HitstreamError
-from hitstream.events import Block, Codes, Column, Detail
+from hitstream.events import Attributes, Block, Codes, Column, Detail
 from hitstream.models.tables.queue import empty_queue
 from hitstream.models.tables.vocabulary import SET_KINDS, Vocabulary
 from hitstream.prequential.clock import new_clock
 from hitstream.prequential.rules import Arrivals, drop_from_queue, insert_seen, plan
 from hitstream.prequential.state import COUNTERS, USER, ProtocolState, Rules
-from hitstream.prequential.steps import FORGET, LEARN, MOST_SAMPLES, RANK, STEP, Steps
+from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, MOST_SAMPLES, RANK, STEP, Steps
 from hitstream.prequential.waiting import Renumbering
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import SEEN
 
-MOST_TYPES: Final = 100
+MOST_TYPES_LISTED: Final = 100
 
 
 class Planner:
@@ -39,6 +40,7 @@ class Planner:
         self.types: set[str | None] | None = set()
         """Some of those that came, and all of those that the protocol names. None if they were not recorded."""
         self.details: frozenset[Detail] = sets
+        self._read = sets
         if protocol.score == "known-context":
             self.details |= {"context"}
         if protocol.learn_on or protocol.score_on:
@@ -87,7 +89,9 @@ class Planner:
         sets = {kind: self._number_sets(block, kind) for kind in SET_KINDS}
         self._make_room(len(block))
         times = np.require(block.time, np.float64, ["C", "W"])
-        events = Arrivals(int(block.first), times, acts, user, item, last=last, **sets)
+        events = Arrivals(
+            int(block.first), times, acts, user, item, type=self._number_types(block), last=last, **sets
+        )
         unlearned = np.arange(learned, len(vocabulary.items.names), dtype=np.int32)
         items = Renumbering(learned, unlearned.copy(), unlearned.copy())
         count = plan(self._rules, self.state, vocabulary.sets["context"].sets, events, items, self._steps)
@@ -99,6 +103,23 @@ class Planner:
         vocabulary.learned_items, vocabulary.samples = self.items, int(counters["sample_slots"])
         vocabulary.latest_time = float(counters["latest_learned"])
         return self._steps[:count]
+
+    def announce(self, announced: Mapping[str, Attributes]) -> Steps:
+        """The steps that make candidates of those items that are none yet."""
+        vocabulary, learned = self.vocabulary, self.items
+        new = list(
+            compress(announced, (vocabulary.items.find(list(announced)).view(np.uint32) >= learned).tolist())
+        )
+        self._renumber_unlearned(new)
+        steps = np.zeros(len(new), STEP)
+        steps["acts"], steps["item"] = ANNOUNCE, np.arange(learned, learned + len(new))
+        steps["items"], steps["time"] = steps["item"], max(vocabulary.latest_time, 0)
+        if "item_attributes" in self._read:
+            steps["item_attributes"] = vocabulary.sets["item_attributes"].add(
+                [announced[item] for item in new]
+            )
+        self.state.counters["items"] = vocabulary.learned_items = learned + len(new)
+        return steps
 
     def release(self, steps: Steps) -> None:
         """Free the numbers of the users who were forgotten, and did not come back in the same block."""
@@ -114,11 +135,7 @@ class Planner:
         if (theirs := self.waiting["user"] == user).any():
             self._keep_waiting(self.waiting[~theirs], 0)
             self._list_free_slots()
-            # An item that only those events had is no longer known.
-            items, unlearned = self.waiting["item"], self.waiting["item"] >= self.items
-            names = [self.vocabulary.items.names[item] for item in items[unlearned].tolist()]
-            self.vocabulary.renumber_items(self.items, names)
-            items[unlearned] = self.vocabulary.items.find(names)
+            self._renumber_unlearned([])  # an item that only those events had is no longer known
 
     def snapshot(self) -> Arrays:
         sizes = self.vocabulary.sizes()
@@ -142,9 +159,16 @@ class Planner:
         self._keep_seen(self.state.seen, 0)
         self._list_free_slots()
 
+    def _renumber_unlearned(self, first: list[str]) -> None:
+        """These take the next numbers, and the new items of the events that wait follow."""
+        items, unlearned = self.waiting["item"], self.waiting["item"] >= self.items
+        names = [self.vocabulary.items.names[item] for item in items[unlearned].tolist()]
+        self.vocabulary.renumber_items(self.items, first + names)
+        items[unlearned] = self.vocabulary.items.find(names)
+
     def _number_ids(self, block: Block) -> tuple[Codes, Codes, Codes]:
         users, items = self.vocabulary.users, self.vocabulary.items
-        if "type" not in self.details:
+        if not (self.protocol.learn_on or self.protocol.score_on):
             acts = np.full(len(block), RANK | LEARN, np.int32)
             return (
                 acts,
@@ -155,7 +179,7 @@ class Planner:
         by_type = {name: self._acts(name) for name in set(types.values)}
         if self.types is not None:
             named = {*self.protocol.score_on, *self.protocol.learn_on}
-            self.types.update(by_type if len(self.types) < MOST_TYPES else named.intersection(by_type))
+            self.types.update(by_type if len(self.types) < MOST_TYPES_LISTED else named.intersection(by_type))
         acts = types.spread(np.fromiter(map(by_type.__getitem__, types.values), np.int32))
         self.filtered += len(acts) - np.count_nonzero(acts).item()
         # Only events that count make a user known, and only those that are learned make an item a candidate.
@@ -182,6 +206,12 @@ class Planner:
         if holders := self.vocabulary.holders.get(kind):
             holders.note(sets, block.user)
         return sets
+
+    def _number_types(self, block: Block) -> Codes:
+        if block.type is None or "type" not in self._read:
+            return np.zeros(len(block), np.int32)
+        numbers = {name: self.vocabulary.type_number(name) for name in dict.fromkeys(block.type.values)}
+        return block.type.spread(np.fromiter(map(numbers.__getitem__, block.type.values), np.int32))
 
     def _make_room(self, events: int) -> None:
         state, users = self.state, len(self.vocabulary.users.names)

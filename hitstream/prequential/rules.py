@@ -39,6 +39,7 @@ class Arrivals(NamedTuple):
     context: Codes
     user_attributes: Codes
     item_attributes: Codes
+    type: Codes
     last: bool
     """The stream ends with them."""
 
@@ -94,6 +95,7 @@ def plan(
 
         step = steps[count]
         step.seq, step.time, step.acts, step.items = seq, time, acts, counters.items
+        step.type, step.unwanted = events.type[row], not events.acts[row] & RANK
         step.user, step.item, step.sample = user, item, 0
         step.context = events.context[row] if rules.reads_context else 0
         step.user_attributes, step.item_attributes = events.user_attributes[row], events.item_attributes[row]
@@ -107,7 +109,7 @@ def plan(
                 state.waiting[counters.end_of_waiting].item = events.item[row]
                 sort_in(state, counters.end_of_waiting)
                 counters.end_of_waiting += 1
-                step.acts &= ~LEARN
+                step.acts ^= LEARN
             else:
                 note_learned(state, step, seq)
         count += step.acts != 0

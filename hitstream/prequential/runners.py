@@ -1,7 +1,7 @@
 """The one interface through which the engine runs any model, and the runners of the built-in ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from hitstream.arrays import Arrays
 from hitstream.errors import ModelError
-from hitstream.events import MISS, UNSCORED, Block, Detail, Query
+from hitstream.events import MISS, UNSCORED, Attributes, Block, Detail, Query
 from hitstream.models.compiled import CompiledModel
 from hitstream.models.tables.vocabulary import Vocabulary
 from hitstream.prequential.excluded import Excluded
@@ -27,6 +27,10 @@ class Runner(ABC):
     sets: frozenset[Detail] = frozenset()
     """The details that it needs as numbers, in the steps."""
     takes_samples = False
+    filters: frozenset[Detail] = frozenset()
+    """Those that it needs as numbers to honour `Query.where`."""
+    announced: Mapping[str, Attributes] = {}
+    """What the ANNOUNCE steps of the next job stand for."""
     unlisted = 0
     """Events that the protocol would score, but for which the model had no list."""
 
@@ -62,6 +66,7 @@ class Runner(ABC):
 
 class CompiledRunner(Runner):
     model: CompiledModel
+    filters: frozenset[Detail] = frozenset({"item_attributes"})
 
     def __init__(self, name: str, model: CompiledModel, protocol: Protocol) -> None:
         self.name, self.model, self.vocabulary = name, model, model.vocabulary
@@ -69,6 +74,7 @@ class CompiledRunner(Runner):
         self.takes_samples = model.operations.takes_samples
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
+        self.model.reserve(len(job.steps))
         if (failed := self.model.call(take_steps, job)) >= 0:
             raise self.model.diverged(f"Model {self.name} diverged at event {job.steps['seq'][failed]}")
         if lists is not None:

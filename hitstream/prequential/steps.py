@@ -12,6 +12,7 @@ RANK: Final = 1
 LEARN: Final = 2
 FORGET: Final = 4
 SAMPLE: Final = 8
+ANNOUNCE: Final = 16
 MOST_SAMPLES: Final = 32_768
 """An event that finds so many training samples waiting leaves none of its own."""
 STEP: Final = record_type(
@@ -19,7 +20,9 @@ STEP: Final = record_type(
         ("seq", "i8"),
         ("time", "f8"),
         ("lifetime", "i8"),  # whose earlier items are no candidates; 0 for nobody's
-        ("acts", "i4"),
+        ("acts", "u1"),
+        ("type", "u1"),
+        ("unwanted", "?"),  # its type is not scored
         ("user", "i4"),
         ("item", "i4"),  # -1, or `items` and more, for an item that was not learned yet
         ("items", "i4"),
@@ -41,6 +44,8 @@ class Job(NamedTuple):
     depth: int
     restricted: bool
     seen: NDArray[Any]
+    no_items: Codes
+    """Empty. Compiled code cannot make an array."""
     ranks: Ranks
     lists: Codes
     """Has no columns unless lists are wanted."""

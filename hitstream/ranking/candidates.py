@@ -9,6 +9,7 @@ from hitstream.kernels.jit import inlined, record_type
 
 SEEN: Final = record_type([("lifetime", "i8"), ("since", "i8"), ("user", "i4"), ("item", "i4")])
 """A row of the hash table of what users had. Lifetimes of users are numbered from 1."""
+NONE_LISTED: Final = np.zeros(0, np.int32)
 
 
 class Candidates(NamedTuple):
@@ -22,6 +23,9 @@ class Candidates(NamedTuple):
     """Whose items in `seen` to leave out; 0 for nobody's."""
     now: int
     """Rows of `seen` from this event on lie in the future."""
+    listed: NDArray[np.int32]
+    """In ascending order: further items to leave out or, with `only`, all that may stay."""
+    only: bool
 
 
 @inlined
@@ -43,10 +47,30 @@ def had(seen: NDArray[Any], lifetime: int, item: int, now: int) -> bool:
 
 
 @inlined
+def _is_listed(listed: NDArray[np.int32], item: int) -> bool:
+    low, high = 0, len(listed)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if listed[middle] < item else (low, middle)
+    return bool(low < len(listed) and listed[low] == item)
+
+
+@inlined
+def count_possible(candidates: Candidates) -> int:
+    """With `possible`: the items that a search must try, oldest first. With `only`, the others cost nothing."""
+    return len(candidates.listed) if candidates.only else candidates.items
+
+
+@inlined
+def possible(candidates: Candidates, place: int) -> int:
+    return np.int64(candidates.listed[place]) if candidates.only else place  # type: ignore[return-value]
+
+
+@inlined
 def allowed(candidates: Candidates, item: int) -> bool:
     if not candidates.restricted:
         return True
-    if candidates.hidden[item]:
+    if candidates.hidden[item] or _is_listed(candidates.listed, item) != candidates.only:
         return False
     return candidates.lifetime == 0 or not had(candidates.seen, candidates.lifetime, item, candidates.now)
 

@@ -99,6 +99,11 @@ def list_by_product(
     squared_length = dot(query, query)
     if not squared_length < LARGEST_SQUARED_LENGTH:
         return False
+    if candidates.only:
+        for item in candidates.listed:
+            if not candidates.hidden[item]:
+                offer(shortlist, item, dot(query, catalogue.rows[item]))
+        return True
     probe = make_probe(catalogue.scratch, query, np.sqrt(squared_length))
     all_tie = _is_zero(query)
     for tile in range(-(-candidates.items // TILE)):

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hitstream.arrays import Floats
+from hitstream.arrays import Floats, aligned_zeros
 from hitstream.kernels.jit import inlined
 from hitstream.kernels.simd import TILE, compare_tile, dot
 
@@ -49,12 +49,9 @@ class Probe(NamedTuple):
 
 def empty_sketch(items: int, width: int) -> Sketch:
     tiles = -(-items // TILE)
-    # A load that straddles two cache lines costs double, and numpy aligns to 16 bytes only.
-    memory = np.zeros(tiles * TILE * width + 64, np.uint8)
-    aligned = memory[-memory.ctypes.data % 64 :][: tiles * TILE * width]
     codes = np.zeros(width, np.int8)
     return Sketch(
-        tiles=aligned.view(np.uint16).reshape(tiles, width // 2, TILE),
+        tiles=aligned_zeros((tiles, width // 2, TILE), np.uint16),
         starts=np.zeros((tiles, TILE), np.int16),
         scales=np.zeros((tiles, TILE), np.float32),
         codes=codes,

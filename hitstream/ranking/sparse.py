@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hitstream.events import MISS
 from hitstream.kernels.jit import compiled, inlined
-from hitstream.ranking.candidates import Candidates, allowed, beats
+from hitstream.ranking.candidates import Candidates, allowed, beats, count_possible, possible
 from hitstream.ranking.shortlist import Shortlist, offer
 
 
@@ -82,7 +82,8 @@ def list_by_scores(sparse: SparseScores, candidates: Candidates, shortlist: Shor
         if allowed(candidates, sparse.items[entry]):
             offer(shortlist, sparse.items[entry], sparse.scores[entry])
             offered += 1
-    for item in range(candidates.items):
+    for place in range(count_possible(candidates)):
+        item = possible(candidates, place)
         if offered >= len(shortlist.items):
             break
         if sparse.entry_of[item] == 0 and allowed(candidates, item):

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hitstream.ranking.candidates import SEEN, Candidates
+from hitstream.ranking.candidates import NONE_LISTED, SEEN, Candidates
 from hitstream.ranking.products import (
     DIVERGED,
     empty_catalogue,
@@ -50,7 +50,14 @@ def canonical_scores(rows, query):
 def draw_candidates(random, items, restricted):
     hidden = random.random(items) < (0.3 if restricted else 0)
     return Candidates(
-        int(random.integers(items // 2, items) + 1), restricted, hidden, np.zeros(1, SEEN), 0, 0
+        int(random.integers(items // 2, items) + 1),
+        restricted,
+        hidden,
+        np.zeros(1, SEEN),
+        0,
+        0,
+        NONE_LISTED,
+        False,
     )
 
 
@@ -129,7 +136,7 @@ def test_ranks_and_lists_from_sparse_scores_are_those_of_a_full_sort(seed, items
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e20])
 def test_a_vector_that_is_not_finite_is_never_ranked(value):
     catalogue = empty_catalogue(1, 8)
-    candidates = Candidates(1, False, np.zeros(1, bool), np.zeros(1, SEEN), 0, 0)
+    candidates = Candidates(1, False, np.zeros(1, bool), np.zeros(1, SEEN), 0, 0, NONE_LISTED, False)
     assert rank_by_product(catalogue, np.full(8, value, np.float32), candidates, 0, 20) == DIVERGED
     catalogue.rows[0, 3] = value
     assert not quantise(catalogue, 0)

@@ -38,6 +38,9 @@ class ProtocolOptions:
     exclude_seen: Annotated[
         bool, _option("Never recommend what the user had; leave repeats unscored.", "--exclude-seen")
     ] = False
+    announced_items: Annotated[
+        bool, _option("Items of --items are candidates before their first event.", "--announced-items")
+    ] = False
     cutoffs: Annotated[str, _option("List lengths to score.", metavar="N,N…")] = ",".join(
         map(str, DEFAULT_CUTOFFS)
     )
@@ -61,6 +64,7 @@ class ProtocolOptions:
         return Protocol(
             score=self.score,
             exclude_seen=self.exclude_seen,
+            announced_items=self.announced_items,
             cutoffs=tuple(map(int, self.cutoffs.split(","))),
             learn_on=_types(self.learn_on),
             score_on=_types(self.score_on),

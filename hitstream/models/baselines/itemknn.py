@@ -1,6 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
+from numpy.typing import NDArray
 from pydantic import Field
 
 from hitstream.arrays import Saved
@@ -24,7 +25,6 @@ from hitstream.models.tables.trails import (
     extend_trail,
     forget_trail,
     latest,
-    trail_length,
 )
 from hitstream.models.tables.vocabulary import Sizes
 from hitstream.ranking.candidates import Candidates
@@ -51,12 +51,10 @@ class State(NamedTuple):
 
 @inlined
 def count_pairs(
-    neighbours: TopCounts, trails: Trails, user: int, item: int, window: int, decay: Any, half_life: Any
+    neighbours: TopCounts, latest_items: NDArray[Any], item: int, decay: Any, half_life: Any
 ) -> None:
-    """Call this before the item joins the trail."""
     keep, weight = fading(1, half_life), 1.0
-    for back in range(min(trail_length(trails, user), window)):
-        earlier = latest(trails, user, back)
+    for earlier in latest_items:
         count_in(neighbours, earlier, item, weight, keep)
         count_in(neighbours, item, earlier, weight, keep)
         weight *= decay
@@ -64,15 +62,8 @@ def count_pairs(
 
 @inlined
 def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bool:
-    count_pairs(
-        state.neighbours,
-        state.trails,
-        query.user,
-        target.item,
-        settings.window,
-        settings.decay,
-        settings.half_life,
-    )
+    items = latest(state.trails, query.user, query.recent)
+    count_pairs(state.neighbours, items, target.item, settings.decay, settings.half_life)
     extend_trail(state.trails, query.user, target.item)
     return True
 
@@ -80,8 +71,8 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
 @inlined
 def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidates, depth: int) -> None:
     weight = 1.0
-    for back in range(trail_length(state.trails, query.user)):
-        add_shares(state.neighbours, latest(state.trails, query.user, back), state.scratch.sparse, weight)
+    for item in latest(state.trails, query.user, query.recent):
+        add_shares(state.neighbours, item, state.scratch.sparse, weight)
         weight *= settings.decay
 
 

@@ -23,7 +23,8 @@ class Logged(BuiltIn):
         """Production learns elsewhere."""
 
     def recommend(self, query: Query, n: int) -> list[str]:
-        return self.usable(query.served or (), query.exclude)[: max(n, 0)]
+        usable = self.usable(query.served or (), query.exclude)
+        return [item for item in usable if query.among is None or item in query.among][: max(n, 0)]
 
     def forget(self, user: str) -> None:
         """It keeps nothing."""

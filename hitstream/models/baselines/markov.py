@@ -39,25 +39,17 @@ class State(NamedTuple):
 
 
 @inlined
-def count_step(followers: TopCounts, trails: Trails, user: int, item: int, half_life: Any) -> None:
-    """Call this before the item joins the trail."""
-    if trails.events[user]:
-        count_in(followers, latest(trails, user, 0), item, 1, fading(1, half_life))
-
-
-@inlined
 def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bool:
-    count_step(state.followers, state.trails, query.user, target.item, settings.half_life)
+    for last in latest(state.trails, query.user, query.recent):
+        count_in(state.followers, last, target.item, 1, fading(1, settings.half_life))
     extend_trail(state.trails, query.user, target.item)
     return True
 
 
 @inlined
 def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidates, depth: int) -> None:
-    if state.trails.events[query.user]:
-        score_heaviest(
-            state.followers, latest(state.trails, query.user, 0), state.scratch.sparse, candidates, depth
-        )
+    for last in latest(state.trails, query.user, query.recent):
+        score_heaviest(state.followers, last, state.scratch.sparse, candidates, depth)
 
 
 class Markov(CompiledModel):

@@ -12,7 +12,7 @@ from hitstream.models.operations import CodedQuery, Target
 from hitstream.models.settings import Settings
 from hitstream.models.sparse import Scratch, sparse_operations
 from hitstream.models.tables.vocabulary import Sizes
-from hitstream.ranking.candidates import Candidates, allowed, beats
+from hitstream.ranking.candidates import Candidates, allowed, beats, count_possible, possible
 from hitstream.ranking.sparse import SparseScores, add_score, empty_scores
 
 HalfLife = Annotated[
@@ -80,6 +80,13 @@ def count_event(popularity: Popularity, item: int, items: int, half_life: Any) -
 
 
 @inlined
+def enter_item(popularity: Popularity, item: int) -> None:
+    """A new item that has no count yet stands last."""
+    if item < len(popularity.leaders):
+        popularity.leaders[item], popularity.place[item] = item, item + 1
+
+
+@inlined
 def score_popular(popularity: Popularity, sparse: SparseScores, candidates: Candidates, depth: int) -> None:
     """Put the `depth` most popular of the allowed items among the empty scores, and perhaps more."""
     for item in popularity.leaders[: candidates.items]:
@@ -87,7 +94,8 @@ def score_popular(popularity: Popularity, sparse: SparseScores, candidates: Cand
             add_score(sparse, item, popularity.counts[item])
             if sparse.entries[0] == depth:
                 return
-    for item in range(candidates.items):
+    for place in range(count_possible(candidates)):
+        item = possible(candidates, place)
         if not popularity.place[item]:
             add_score(sparse, item, popularity.counts[item])
 
@@ -101,6 +109,11 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
 @inlined
 def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidates, depth: int) -> None:
     score_popular(state.popularity, state.scratch.sparse, candidates, depth)
+
+
+@inlined
+def _announce(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
+    enter_item(state.popularity, target.item)
 
 
 class Popular(CompiledModel):
@@ -122,7 +135,7 @@ class Popular(CompiledModel):
         "half_life": (None, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
     }
     baseline = True
-    operations = sparse_operations(kind, _score, learn=_learn)
+    operations = sparse_operations(kind, _score, learn=_learn, announce=_announce)
 
     def allocate(self, size: Sizes) -> State:
         return State(empty_popularity(size.items), Scratch(empty_scores(size.items)))

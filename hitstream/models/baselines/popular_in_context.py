@@ -11,6 +11,7 @@ from hitstream.models.baselines.popular import (
     Popularity,
     count_event,
     empty_popularity,
+    enter_item,
     score_popular,
 )
 from hitstream.models.compiled import CompiledModel
@@ -55,9 +56,14 @@ def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidate
         sparse.scores[entry] = 0
     for value in members(query.vocabulary.contexts, query.context):
         add_shares(state.in_context, value, sparse, 1.0)
-    scale = TIE_BREAK / overall.counts[overall.leaders[0]] if query.items else 0.0
+    scale = TIE_BREAK / overall.counts[overall.leaders[0]] if state.events[0] else 0.0
     for entry in range(sparse.entries[0]):
         sparse.scores[entry] += scale * overall.counts[sparse.items[entry]]
+
+
+@inlined
+def _announce(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
+    enter_item(state.overall, target.item)
 
 
 class PopularInContext(CompiledModel):
@@ -86,7 +92,7 @@ class PopularInContext(CompiledModel):
     }
     baseline = True
     details = frozenset({"context"})
-    operations = sparse_operations(kind, _score, learn=_learn)
+    operations = sparse_operations(kind, _score, learn=_learn, announce=_announce)
 
     def allocate(self, size: Sizes) -> State:
         in_context = empty_top_counts(size.context_values, self.settings.slots)

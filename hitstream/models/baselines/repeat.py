@@ -13,6 +13,7 @@ from hitstream.models.sparse import Scratch, sparse_operations
 from hitstream.models.tables.top_counts import (
     Slots,
     TopCounts,
+    add_shares,
     clear_row,
     count_in,
     empty_top_counts,
@@ -21,7 +22,7 @@ from hitstream.models.tables.top_counts import (
 )
 from hitstream.models.tables.vocabulary import Sizes
 from hitstream.ranking.candidates import Candidates
-from hitstream.ranking.sparse import empty_scores
+from hitstream.ranking.sparse import add_score, empty_scores
 
 
 class RepeatSettings(Settings):
@@ -45,7 +46,14 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
 
 @inlined
 def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidates, depth: int) -> None:
-    score_heaviest(state.own, query.user, state.scratch.sparse, candidates, depth)
+    sparse, own, weight = state.scratch.sparse, state.own, 1.0
+    if not len(query.recent):
+        score_heaviest(own, query.user, sparse, candidates, depth)
+        return
+    for item in query.recent:
+        add_score(sparse, item, weight)
+        weight *= float(fading(1, settings.half_life))
+    add_shares(own, query.user, sparse, weight * own.heads[query.user].total)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The working space of one query: its candidates, and a column of features for each.
 
 Signals visit it twice. First they nominate candidates; then each describes all candidates, whoever nominated them.
+`reach` is 0 for describing, 1 for nominating, and more for going deeper when exclusions have taken candidates away.
 A candidate's column is its entry in the scores plus one. Column 0 takes what is said of any other item, unread.
 """
 
@@ -39,10 +40,14 @@ class Visit(NamedTuple):
     """Events learned so far, from all users."""
     events: int
     """Those of this user."""
+    unlearned: int
+    """So many of those are the query's `recent` items, which no table has counted."""
     pause: float
     """Seconds since the user's last event; 0 before the first."""
     recent: NDArray[np.uint32]
     """The user's trail, latest first."""
+    moments: NDArray[Any]
+    """The same, with all that is kept of each event."""
     context: Codes
     user_values: Codes
 
@@ -78,7 +83,7 @@ def column_of(sparse: SparseScores, item: Any) -> Any:
 @inlined_view
 def consult(
     described: CandidateFeatures,
-    nominating: bool,
+    reach: int,
     top: TopCounts,
     row: Any,
     nominees: int,
@@ -87,13 +92,13 @@ def consult(
 ) -> None:
     """Nominate the row's heaviest items, or else add to a feature of each of its items: `weight` times its share."""
     # The casts let all callers share one compiled copy.
-    _consult(described, nominating, top, uint32(row), int64(nominees), int64(feature), weight)
+    _consult(described, reach, top, uint32(row), int64(nominees), int64(feature), weight)
 
 
 @subroutine
 def _consult(
     described: CandidateFeatures,
-    nominating: bool,
+    reach: int,
     top: TopCounts,
     row: uint32,
     nominees: int,
@@ -101,8 +106,8 @@ def _consult(
     weight: float,
 ) -> None:
     head, items, counts = top.heads[row], top.items[row], top.counts[row]
-    if nominating:
-        nominate(described.sparse, items[: min(head.used, nominees)])
+    if reach:
+        nominate(described.sparse, items[: min(head.used, nominees * reach)])
         return
     # A row with few events says little, whatever the shares in it.
     scale, values = float32(weight / (head.total + 3)), described.features[feature]
@@ -117,3 +122,10 @@ def squashed(value: Any) -> float32:
     """A quarter of log2(1 + value), with straight lines between the powers of two: the float's own bits."""
     bits = float32(min(float32(value), float32(2**24)) + float32(1)).view(np.int32)
     return float32(np.int32(bits - np.int32(127 << 23))) * float32(2.0**-25)
+
+
+@inlined
+def rough_exp(value: float32) -> float32:
+    """Within 6%, by the reverse of the trick in `squashed`."""
+    bounded = min(max(value, float32(-30)), float32(30))
+    return np.int32(bounded * float32(2**23 / np.log(2)) + float32(127 << 23)).view(float32)

@@ -3,6 +3,9 @@
 from itertools import count
 from typing import Final
 
+from hitstream.kernels.layers import MOST_FEATURES
+from hitstream.models.tables.vocabulary import MOST_TYPES
+
 _next = count().__next__
 
 # trends
@@ -49,4 +52,12 @@ LEADS_USER_VALUE: Final = _next()
 SUITS_CONTEXT: Final = _next()  # how much likelier than usual it is with these context and user values
 SUITS_MOMENT: Final = _next()  # the same for such a pause, length of history and time of day
 
+# Stored weights go by place, so new features come last.
+LIKE_HISTORY: Final = _next()  # by the sequence model
+LIKE_LAST: Final = _next()
+OWN_BY_TYPE: Final = tuple(_next() for _ in range(MOST_TYPES))  # how lately the user had it in such an event
+OWN_SESSIONS: Final = _next()  # a count that fades with each of the user's sessions
+UNTRIED: Final = _next()  # it was announced, and nobody has chosen it
+
 FEATURES: Final = _next()
+assert FEATURES <= MOST_FEATURES

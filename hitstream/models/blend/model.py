@@ -1,40 +1,42 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 from pydantic import Field
 
+from hitstream.arrays import Arrays
 from hitstream.kernels.jit import inlined_view, int64, subroutine
 from hitstream.kernels.layers import BATCH
-from hitstream.models.blend.attributes import ItemAttributes, count_attributes, likeness
-from hitstream.models.blend.candidates import CandidateFeatures, Visit, column_of, squashed
-from hitstream.models.blend.context import count_context
-from hitstream.models.blend.habits import Traits, count_habits
-from hitstream.models.blend.history import count_history, forget_history
-from hitstream.models.blend.latent import draw_item
+from hitstream.models.blend.candidates import CandidateFeatures, column_of
+from hitstream.models.blend.migrations import from_revision_1
 from hitstream.models.blend.samples import erase_samples, keep_sample, train_on_sample
-from hitstream.models.blend.scoring import assess
+from hitstream.models.blend.scoring import assess, make_up_for_exclusions, nominate_all, traits_of
+from hitstream.models.blend.signals.attributes import announce_attributes, count_attributes
+from hitstream.models.blend.signals.context import count_context
+from hitstream.models.blend.signals.embeddings import draw_embedding, train_embeddings
+from hitstream.models.blend.signals.habits import count_habits
+from hitstream.models.blend.signals.history import PAGE, count_history, forget_history
+from hitstream.models.blend.signals.latent import draw_item
+from hitstream.models.blend.signals.together import count_together
+from hitstream.models.blend.signals.trends import announce_trends, count_trends
 from hitstream.models.blend.state import State, empty_state, item_attributes_of, visit_of
-from hitstream.models.blend.together import count_together
-from hitstream.models.blend.trends import count_trends
 from hitstream.models.compiled import CompiledModel
 from hitstream.models.operations import CodedQuery, Target
 from hitstream.models.paper.factors import Seed, fill
 from hitstream.models.settings import Settings
 from hitstream.models.sparse import sparse_operations
-from hitstream.models.tables.top_counts import holds
+from hitstream.models.tables.state import lasting
 from hitstream.models.tables.vocabulary import Sizes
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.sparse import clear_scores
 
 
 class BlendSettings(Settings):
-    units: int = Field(32, ge=BATCH, le=256, multiple_of=BATCH)
+    units: int = Field(48, ge=BATCH, le=256, multiple_of=BATCH)
     """The width of the network."""
-    learn_rate: float = Field(0.15, gt=0, le=1)
+    learn_rate: float = Field(0.1, gt=0, le=1)
     """The size of the network's first steps."""
     memory: int = Field(128, ge=8, le=512)
-    """How many events, and how many favourite items, are kept for each user."""
+    """The most events, and the most favourite items before those, that are kept for a user."""
     seed: Seed = 0
     trends: bool = True
     """Use each item's popularity and age."""
@@ -52,23 +54,34 @@ class BlendSettings(Settings):
     """Let the user's pause and habits decide which signals to trust."""
     latent: bool = True
     """Use latent factors."""
+    embeddings: bool = True
+    """Use the sequence model."""
+    replays: int = Field(2, ge=0, le=100)
+    """How many earlier events the sequence model learns again with each new one."""
 
 
 @inlined_view
 def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidates, depth: int) -> None:
-    assess(state, settings, query, int64(-1))
+    visit = visit_of(state, query)
+    nominate_all(state, settings, query, visit, int64(1))
+    state.scratch.nominated[0] = state.scratch.sparse.entries[0]
+    make_up_for_exclusions(state, settings, query, visit, candidates)
+    assess(state, settings, query, visit)
 
 
 @inlined_view
 def _sample(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
-    sparse = state.scratch.sparse
+    sparse, nominated, visit = state.scratch.sparse, state.scratch.nominated, visit_of(state, query)
     if not target.ranked:
         clear_scores(sparse)
-        assess(state, settings, query, target.item)
-    if column_of(sparse, target.item):
+        nominate_all(state, settings, query, visit, int64(1))
+        nominated[0] = sparse.entries[0]
+    if 0 < column_of(sparse, target.item) <= nominated[0]:
+        if not target.ranked:
+            assess(state, settings, query, visit)
         described = CandidateFeatures(sparse, state.scratch.features)
         keep_sample(
-            state.samples, target.sample, described, state.network, visit_of(state, query), target.item
+            state.samples, target.sample, described, state.network, visit, target.item, nominated[0] + 1
         )
 
 
@@ -77,41 +90,30 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
     visit, item, table = visit_of(state, query), target.item, state.scratch.features
     if item == query.items:
         draw_item(state.latent, item)
+    if not state.trends.items[item].events:
+        draw_embedding(state.embeddings, item, visit.moments)
+    if settings.embeddings:
+        train_embeddings(
+            state.embeddings, state.history, visit, item, max(query.items, item + 1), settings.replays
+        )
     if state.samples.heads[target.sample].length:
         train_on_sample(state.samples, target.sample, table, state.network, state.latent, visit, settings)
-    traits = _traits(state, item_attributes_of(query), visit, target, item == query.items)
+    traits = traits_of(state, item_attributes_of(query), visit, item, target.attributes)
     count_habits(state.habits[query.user], visit, traits)
     count_trends(state.trends, visit, item, query.items, traits.repeat, traits.like_last)
-    count_together(state.together, state.history.trails, visit, item)
+    count_together(state.together, visit, item)
     count_attributes(state.by_value, item_attributes_of(query), visit, item, target.attributes)
     count_context(state.contexts, visit, item)
-    count_history(state.history, visit, item, query.context)
+    count_history(state.history, visit, item, query.context, target.type, settings.memory)
     state.events[0] += 1
     return True  # features are bounded, and so is each step of AdaGrad
 
 
 @inlined_view
-def _traits(state: State, item_attributes: ItemAttributes, visit: Visit, target: Target, new: bool) -> Traits:
-    item, slow = target.item, state.trends.speeds.slow
-    follower = like_last = familiar = distance = 0.0
-    for back, earlier in enumerate(visit.recent):
-        if back < 32 and familiar < 1 and target.attributes:
-            familiar = max(familiar, likeness(item_attributes, target.attributes, earlier))
-        if back == 0:
-            follower, like_last = holds(state.together.followers, earlier, item), familiar
-        if earlier == item and not distance:
-            distance = back + 1
-    age = 0 if new else visit.now - state.trends.items[item].first
-    return Traits(
-        repeat=1.0 * holds(state.history.own, visit.user, item),
-        distance=np.float64(squashed(distance)),
-        follower=follower,
-        like_last=like_last,
-        familiar=familiar,
-        popularity=np.float64(squashed(slow.counts[item] / slow.weight[0])),
-        novelty=np.float64(squashed(1e5 / (age + 1000))),
-        pause=0.4 * np.float64(squashed(visit.pause / 10)),
-    )
+def _announce(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
+    draw_item(state.latent, target.item)
+    announce_trends(state.trends, target.item, state.events[0])
+    announce_attributes(state.by_value, item_attributes_of(query), target.item, target.attributes)
 
 
 @inlined_view
@@ -141,15 +143,41 @@ class Blend(CompiledModel):
     revision = 2
     settings_type = BlendSettings
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {
-        "units": (16, 32, 64),
+        "units": (16, 32, 48, 64),
         "learn_rate": (0.05, 0.1, 0.15, 0.25),
+        "replays": (0, 2, 8),
         "memory": (64, 128, 256),
     }
-    details = frozenset({"context", "user_attributes", "item_attributes"})
-    operations = sparse_operations(kind, _score, learn=_learn, forget=_forget, sample=_sample)
+    details = frozenset({"context", "user_attributes", "item_attributes", "type"})
+    operations = sparse_operations(
+        kind, _score, learn=_learn, forget=_forget, sample=_sample, announce=_announce
+    )
 
     def allocate(self, size: Sizes) -> State:
         return empty_state(size, self.settings.memory, self.settings.units, self.settings.seed)
+
+    def sizes(self, steps: int = 0) -> Sizes:
+        pool, sizes = self.state.history.pool[0], super().sizes()
+        pages, rows = int(pool["pages"]), int(pool["rows"])
+        # A step takes a page at most, and a row only for a user who has many pages.
+        most_rows = max(rows, (pages + steps) * PAGE // self.settings.memory)
+        return sizes._replace(pages=pages + steps, long_histories=min(rows + steps, most_rows))
+
+    def reserve(self, steps: int) -> None:
+        history = self.state.history
+        if history.pool["pages"][0] + steps >= len(history.pages) or history.pool["rows"][0] + steps >= len(
+            history.next_free_row
+        ):
+            self._make_room(steps)
+
+    def restore(self, arrays: Arrays) -> None:
+        self.state.history.pool[:] = arrays["history.pool"]
+        super().restore(arrays)
+
+    def migrated(self, arrays: Arrays, revision: int) -> Arrays:
+        if revision == 1:
+            return from_revision_1(arrays, dict(lasting(self.allocate(self.sizes()))), self.settings.seed)
+        return arrays
 
     def _erase(self, user: int) -> None:
         # Not in the compiled `forget`, where it would cost a search each time: an idle user has no sample waiting.

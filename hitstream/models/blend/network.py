@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from hitstream.arrays import Floats, Saved
 from hitstream.kernels.jit import inlined, record_type, subroutine
 from hitstream.kernels.layers import BATCH, add_multiple, score_batch
-from hitstream.models.blend.candidates import COLUMNS, squashed
+from hitstream.models.blend.candidates import COLUMNS, rough_exp, squashed
 from hitstream.models.blend.features import FEATURES
-from hitstream.models.blend.habits import SITUATION
+from hitstream.models.blend.signals.habits import SITUATION
 from hitstream.models.paper.factors import fill
 
 SOFTMAX: Final = 0.45
@@ -53,6 +53,8 @@ class Network(NamedTuple):
     weights: Annotated[Floats, Saved("weights")]
     """The rows of W, B and V, with a column for each unit."""
     squares: Annotated[Floats, Saved("squares")]
+    average: Annotated[Floats, Saved("average")]
+    """A running mean of the weights, which ranks more steadily than they do."""
     scratch: Work
 
 
@@ -74,7 +76,7 @@ def new_network(units: int, seed: int) -> Network:
         levels=np.zeros(units, float32),
         gradient=np.zeros_like(weights),
     )
-    return Network(weights=weights, squares=np.zeros_like(weights), scratch=work)
+    return Network(weights=weights, squares=np.zeros_like(weights), average=weights.copy(), scratch=work)
 
 
 @subroutine
@@ -84,12 +86,11 @@ def weigh(network: Network, table: Floats, columns: int) -> None:
         values = table[feature]
         for column in range(whole_batches(columns)):
             values[column] = squashed(values[column])
-    score_columns(network, table, columns)
+    score_columns(network.average, network.scratch, table, columns)
 
 
 @subroutine
-def score_columns(network: Network, table: Floats, columns: int) -> None:
-    weights, work = network.weights, network.scratch
+def score_columns(weights: Floats, work: Work, table: Floats, columns: int) -> None:
     biases, outputs = work.biases, work.outputs
     fill(biases, 0)
     fill(outputs, 0)
@@ -110,7 +111,7 @@ def draw_rivals(work: Work, columns: int, chosen: int, now: int, sample: Any, dr
     """Call this after `weigh`. `drawn` gets the chosen column and its rivals, and `sample` their length and sums."""
     scores, score_gradients, own = work.scores, work.score_gradients, work.scores[chosen]
     for column in range(whole_batches(columns)):
-        score_gradients[column] = _rough_exp(scores[column] - own)
+        score_gradients[column] = rough_exp(scores[column] - own)
     score_gradients[0] = score_gradients[chosen] = 0
     odds, ahead, total = float32(1), float32(0), float32(0)
     for column in range(columns):
@@ -128,7 +129,7 @@ def draw_rivals(work: Work, columns: int, chosen: int, now: int, sample: Any, dr
         if run > step and length <= RIVALS and score_gradients[column]:
             score_gradient = step * np.floor(run / step)
             drawn[length].column, drawn[length].score_gradient = column, score_gradient
-            drawn[length].odds = _rough_exp(scores[column] - own)
+            drawn[length].odds = rough_exp(scores[column] - own)
             run, length = run - score_gradient, length + 1
     sample.length, sample.odds, sample.ahead = length, odds, ahead
 
@@ -142,7 +143,7 @@ def update_gradients(scores: Floats, sample: Any, drawn: NDArray[Any]) -> None:
     """
     odds_then = odds_now = ahead_then = ahead_now = 1e-30
     for place in range(1, len(drawn)):
-        rival, now = drawn[place], _rough_exp(scores[place] - scores[0])
+        rival, now = drawn[place], rough_exp(scores[place] - scores[0])
         others = rival.score_gradient / _score_gradient(rival.odds, sample.odds, sample.ahead)
         odds_then, odds_now = odds_then + others * rival.odds, odds_now + others * now
         ahead_then += others * rival.odds / (1 + rival.odds)
@@ -164,15 +165,10 @@ def _score_gradient(own_odds: float32, odds: float32, ahead: float32) -> float32
     return own_odds * (softmax + ranking * behind * behind)
 
 
-@inlined
-def _rough_exp(value: float32) -> float32:
-    """Within 6%, by the reverse of the trick in `squashed`."""
-    bounded = min(max(value, float32(-30)), float32(30))
-    return np.int32(bounded * float32(2**23 / np.log(2)) + float32(127 << 23)).view(float32)
-
-
 @subroutine
-def teach(network: Network, table: Floats, drawn: NDArray[Any], learn_rate: float32) -> None:
+def teach(
+    network: Network, table: Floats, drawn: NDArray[Any], learn_rate: float32, averaging: float32
+) -> None:
     """The first columns are those of the drawn candidates, and they have just been scored."""
     weights, work, gradient = network.weights, network.scratch, network.scratch.gradient
     biases, outputs, levels = work.biases, work.outputs, work.levels
@@ -194,6 +190,9 @@ def teach(network: Network, table: Floats, drawn: NDArray[Any], learn_rate: floa
     # The situation's numbers move together, and all pull on the same few sums: they get smaller steps.
     for first, end, pace in ((0, _B, 1.0), (_B, _V, 0.6), (_V, _ROWS, 0.4)):
         _adagrad(network, first, end, float32(pace * learn_rate))
+    average, latest = network.average.reshape(weights.size), weights.reshape(weights.size)
+    for place in range(len(average)):
+        average[place] += averaging * (latest[place] - average[place])
 
 
 @inlined

@@ -14,8 +14,6 @@ from hitstream.arrays import Floats, Saved
 from hitstream.kernels.jit import inlined, record_type, subroutine
 from hitstream.models.blend.candidates import CandidateFeatures, Visit, column_of
 from hitstream.models.blend.features import FEATURES
-from hitstream.models.blend.habits import SITUATION
-from hitstream.models.blend.latent import WINDOW, Latent, add_latent, teach_latent
 from hitstream.models.blend.network import (
     DRAWN,
     RIVALS,
@@ -25,8 +23,12 @@ from hitstream.models.blend.network import (
     teach,
     update_gradients,
 )
+from hitstream.models.blend.signals.habits import SITUATION
+from hitstream.models.blend.signals.latent import WINDOW, Latent, add_latent, teach_latent
 from hitstream.models.paper.factors import fill
 
+AVERAGING: Final = 0.0003
+"""The share of each step's weights in their running mean, once the stream is long enough."""
 HEAD: Final = record_type(
     [
         ("now", "i8"),
@@ -70,12 +72,18 @@ def erase_samples(samples: Samples, user: int) -> None:
 
 @subroutine
 def keep_sample(
-    samples: Samples, slot: int, described: CandidateFeatures, network: Network, visit: Visit, item: int
+    samples: Samples,
+    slot: int,
+    described: CandidateFeatures,
+    network: Network,
+    visit: Visit,
+    item: int,
+    columns: int,
 ) -> None:
     """The query must just have been assessed, with the item among its candidates."""
     head, drawn, sparse = samples.heads[slot], samples.drawn[slot], described.sparse
     head.now, head.events, head.pause, head.user = visit.now, visit.events, visit.pause, visit.user
-    draw_rivals(network.scratch, sparse.entries[0] + 1, column_of(sparse, item), visit.now, head, drawn)
+    draw_rivals(network.scratch, columns, column_of(sparse, item), visit.now, head, drawn)
     for place, candidate in enumerate(drawn[: head.length]):
         candidate.item = sparse.items[candidate.column - 1]
         for feature in range(FEATURES):
@@ -94,7 +102,16 @@ def train_on_sample(
     head, scores = samples.heads[slot], network.scratch.scores
     drawn, recent = samples.drawn[slot, : head.length], samples.recent[slot, : min(head.events, WINDOW)]
     then = Visit(
-        visit.user, visit.time, head.now, head.events, head.pause, recent, visit.context, visit.user_values
+        visit.user,
+        visit.time,
+        head.now,
+        head.events,
+        0,
+        head.pause,
+        recent,
+        visit.moments,
+        visit.context,
+        visit.user_values,
     )
     for place in range(SITUATION):
         network.scratch.situation[place] = samples.situations[slot, place]
@@ -102,12 +119,15 @@ def train_on_sample(
         samples.scratch[place] = candidate.item
         for feature in range(FEATURES):
             table[feature, place] = samples.features[slot, place, feature]
-    score_columns(network, table, len(drawn))
+    score_columns(network.weights, network.scratch, table, len(drawn))
     if settings.latent:
         add_latent(samples.scratch[: len(drawn)], scores, latent, then)
-    if head.now != visit.now:
-        update_gradients(scores, head, drawn)
-    teach(network, table, drawn, settings.learn_rate)
+    update_gradients(scores, head, drawn)
+    # The lines of one basket are much alike, so each counts less than the one before.
+    weight = float32(1 / np.sqrt(1 + visit.events - head.events))
+    for candidate in drawn:
+        candidate.score_gradient *= weight
+    teach(network, table, drawn, settings.learn_rate, float32(max(AVERAGING, 1 / (1 + 0.05 * visit.now))))
     if settings.latent:
         teach_latent(drawn, latent, then)
     _free(samples, slot)

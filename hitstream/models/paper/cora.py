@@ -21,7 +21,7 @@ from hitstream.models.paper.factors import (
     step_towards,
     vector_to_learn,
 )
-from hitstream.models.paper.raisgd import RAISGD, RecencySettings, recency_step
+from hitstream.models.paper.raisgd import RAISGD, RecencySettings, announce_to_queue, recency_step
 from hitstream.models.tables.queue import Queue, empty_queue
 from hitstream.models.tables.randomness import Generator, seeded
 from hitstream.models.tables.vocabulary import Sizes, members
@@ -120,7 +120,7 @@ class CORA(FactorModel):
         "item_weight": (0.0, 0.1, 0.3, 1.0, 3.0),
     }
     details = frozenset({"user_attributes", "item_attributes"})
-    operations = factor_operations(kind, _learn)
+    operations = factor_operations(kind, _learn, announce=announce_to_queue)
 
     def allocate(self, size: Sizes) -> State:
         factors = self.settings.factors

@@ -18,7 +18,14 @@ from hitstream.models.operations import CodedQuery, Operations, Target
 from hitstream.models.settings import Settings
 from hitstream.models.tables.randomness import Generator, draw_normal
 from hitstream.ranking.candidates import Candidates
-from hitstream.ranking.products import Catalogue, list_by_product, padded, quantise_all, rank_by_product
+from hitstream.ranking.products import (
+    Catalogue,
+    list_by_product,
+    padded,
+    quantise,
+    quantise_all,
+    rank_by_product,
+)
 from hitstream.ranking.shortlist import Shortlist
 
 ONE: Final = np.float32(1)
@@ -113,15 +120,22 @@ def _shortlist(state: Any, settings: Any, query: CodedQuery, candidates: Candida
     return list_by_product(state.items, query_vector(state, settings, query), candidates, best)
 
 
+@inlined
+def announce_item(state: Any, settings: Any, query: CodedQuery, target: Target) -> None:
+    item_to_learn(state.items, query, target, settings.factors, state.generator)
+    quantise(state.items, target.item)
+
+
 def factor_operations(
     name: str,
     learn: Callable[..., bool],
     query_vector: Callable[..., Floats] = user_as_query,
     forget: Callable[..., None] = forget_user,
+    announce: Callable[..., None] = announce_item,
 ) -> Operations:
     rank = inlined(specialised(_rank, name, query_vector=query_vector))
     shortlist = inlined(specialised(_shortlist, name, query_vector=query_vector))
-    return Operations(name, learn, rank, shortlist, forget)
+    return Operations(name, learn, rank, shortlist, forget, announce=announce)
 
 
 class FactorModel(CompiledModel):

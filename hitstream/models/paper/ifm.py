@@ -17,6 +17,7 @@ from hitstream.models.paper.factors import (
     LearnRate,
     Seed,
     Vectors,
+    announce_item,
     empty_vectors,
     factor_operations,
     fill,
@@ -95,7 +96,11 @@ def _list_features(state: State, settings: Any, query: CodedQuery, target: Targe
     for kind, vectors, values in (
         (CONTEXT, state.contexts, members(vocabulary.contexts, query.context)),
         (USER_VALUE, state.user_values, members(vocabulary.user_sets, query.user_attributes)),
-        (ITEM_VALUE, state.item_values, members(vocabulary.item_sets, target.attributes)),
+        (
+            ITEM_VALUE,
+            state.item_values,
+            members(vocabulary.item_sets, target.attributes * settings.attributes),
+        ),
     ):
         for value in values:
             vector_to_learn(vectors, value, settings.factors, state.generator)
@@ -201,7 +206,9 @@ class IFM(FactorModel):
         "regularization": (0.01, 0.1, 0.3, 1.0, 4.0, 16.0),
     }
     operations = factor_operations(kind, _learn, ifm_query, _forget)
-    _with_attributes = Operations("ifm_groups", _learn, rank_by_groups, list_by_groups, _forget)
+    _with_attributes = Operations(
+        "ifm_groups", _learn, rank_by_groups, list_by_groups, _forget, announce=announce_item
+    )
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)

@@ -17,7 +17,7 @@ from hitstream.kernels.simd import dot
 from hitstream.models.operations import CodedQuery
 from hitstream.models.paper.factors import ONE, add_scaled, fill
 from hitstream.models.tables.vocabulary import members
-from hitstream.ranking.candidates import Candidates, allowed, beats
+from hitstream.ranking.candidates import Candidates, allowed, beats, count_possible, possible
 from hitstream.ranking.shortlist import Shortlist, offer
 
 
@@ -97,7 +97,8 @@ def list_by_groups(
     state: Any, settings: Any, query: CodedQuery, candidates: Candidates, best: Shortlist
 ) -> bool:
     ifm_query(state, settings, query)
-    for item in range(candidates.items):
+    for place in range(count_possible(candidates)):
+        item = possible(candidates, place)
         if allowed(candidates, item):
             offer(best, item, _score(state, settings, query, item))
     return True

@@ -13,6 +13,7 @@ from hitstream.models.paper.factors import (
     LearnRate,
     Regularization,
     Vectors,
+    announce_item,
     empty_vectors,
     factor_operations,
     item_to_learn,
@@ -59,6 +60,12 @@ def recency_step(state: Any, settings: Any, query: CodedQuery, item: int, user: 
 
 
 @inlined
+def announce_to_queue(state: Any, settings: Any, query: CodedQuery, target: Target) -> None:
+    announce_item(state, settings, query, target)
+    put_at_tail(state.recency, target.item)
+
+
+@inlined
 def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bool:
     user = vector_to_learn(state.users, query.user, settings.factors, state.generator)
     item = item_to_learn(state.items, query, target, settings.factors, state.generator)
@@ -90,7 +97,7 @@ class RAISGD(FactorModel):
         **FactorModel.search_space,
         "negatives": (1, 2, 4, 6, 10, 16),
     }
-    operations = factor_operations(kind, _learn)
+    operations = factor_operations(kind, _learn, announce=announce_to_queue)
 
     def allocate(self, size: Sizes) -> State:
         factors = self.settings.factors

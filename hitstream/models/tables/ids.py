@@ -103,6 +103,10 @@ class SetTable:
             number = self._by_spelling[spelling] = self._add_members([*map(self._add_value, _pairs(values))])
         return number
 
+    def pairs_of(self, number: int) -> list[tuple[str, str]]:
+        members = self.sets.values[self.sets.starts[number] : self.sets.starts[number + 1]]
+        return [pair for value in members.tolist() if (pair := self.values[value])]
+
     def drop_values(self, numbers: Sequence[int]) -> None:
         for number in numbers:
             del self._value_numbers[self.values[number]]  # type: ignore[arg-type]

@@ -6,17 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.arrays import Saved
-from hitstream.kernels.jit import inlined
+from hitstream.events import Codes
+from hitstream.kernels.jit import inlined, inlined_view
 
 
 class Trails(NamedTuple):
     events: Annotated[NDArray[np.int64], Saved("events")]
     """How many each user has had in all."""
     items: Annotated[NDArray[np.uint32], Saved("items")]
+    scratch: NDArray[np.uint32]
 
 
 def empty_trails(users: int, length: int) -> Trails:
-    return Trails(np.zeros(users, np.int64), np.zeros((users, length), np.uint32))
+    return Trails(
+        np.zeros(users, np.int64), np.zeros((users, length), np.uint32), np.zeros(length, np.uint32)
+    )
 
 
 @inlined
@@ -30,9 +34,14 @@ def trail_slot(trails: Trails, user: int, back: int) -> Any:
     return np.uint64(trails.events[user] - 1 - back) % np.uint64(trails.items.shape[1])
 
 
-@inlined
-def latest(trails: Trails, user: int, back: int) -> Any:
-    return trails.items[user, trail_slot(trails, user, back)]
+@inlined_view
+def latest(trails: Trails, user: int, recent: Codes) -> NDArray[np.uint32]:
+    """The trail as if `recent` ended it. Both run from the latest item back."""
+    items = trails.scratch[: len(recent) + trail_length(trails, user)]
+    for back in range(len(items)):
+        stored = back - len(recent)
+        items[back] = recent[back] if stored < 0 else trails.items[user, trail_slot(trails, user, stored)]
+    return items
 
 
 @inlined

@@ -1,6 +1,6 @@
 """What a model's numbers stand for, and what is known of each user and item whatever the model."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Collection, Sequence
 from math import inf
 from typing import Any, Final, NamedTuple
 
@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, packed, under, unpacked, with_room, within
-from hitstream.events import Codes
+from hitstream.events import Attributes, Codes, Column, Query
 from hitstream.kernels.jit import inlined_view
+from hitstream.models.tables.filters import ItemsByValue
 from hitstream.models.tables.holders import Holders
 from hitstream.models.tables.ids import IdTable, Sets, SetTable
-from hitstream.ranking.candidates import SEEN, Candidates
+from hitstream.ranking.candidates import NONE_LISTED, SEEN, Candidates
 from hitstream.ranking.shortlist import NOBODY, Shortlist
 
 _NOTHING_SEEN: Final = np.zeros(1, SEEN)
+MOST_TYPES: Final = 6
 STRANGER: Final = 0
 """The user of whom nothing is ever learned."""
 SET_KINDS: Final = ("context", "user_attributes", "item_attributes")
@@ -38,6 +40,9 @@ class Sizes(NamedTuple):
     """The most values that one event can carry."""
     samples: int = 0
     """Slots for the training samples of events that wait."""
+    pages: int = 0
+    long_histories: int = 0
+    """These two are for a model that hands out rows from a pool."""
 
 
 class CodedVocabulary(NamedTuple):
@@ -50,6 +55,8 @@ class CodedVocabulary(NamedTuple):
     set_of_item: Codes
     """Each item's attributes, as they were before the current event."""
     hidden: NDArray[np.bool_]
+    attribute_changes: NDArray[np.int64]
+    """One number: how often `set_of_item` has changed."""
 
 
 @inlined_view
@@ -63,6 +70,8 @@ class Vocabulary:
         self.sets = {kind: SetTable() for kind in SET_KINDS}
         self.holders = {kind: Holders(self.sets[kind]) for kind in PERSONAL_KINDS}
         self.unavailable: set[str] = set()
+        self.types: list[str] = []
+        """Event types, as they first came."""
         self.learned_items = 0
         """The first so many. The others are those of events that wait."""
         self.samples = 0
@@ -70,6 +79,8 @@ class Vocabulary:
         """Of the events that were learned."""
         self._set_of_user, self._set_of_item = np.zeros(0, np.int32), np.zeros(0, np.int32)
         self._hidden = np.zeros(0, np.bool_)
+        self._attribute_changes = np.zeros(1, np.int64)
+        self._by_value = ItemsByValue(self.sets["item_attributes"])
         self._marked = 0  # the items for which `_hidden` is up to date
         self._coded: tuple[tuple[int, ...], CodedVocabulary] | None = None
 
@@ -116,20 +127,52 @@ class Vocabulary:
             set_of_user=self._set_of_user,
             set_of_item=self._set_of_item,
             hidden=self._hidden,
+            attribute_changes=self._attribute_changes,
         )
         self._coded = lengths, vocabulary
         return vocabulary
 
-    def best(self, n: int, exclude: Set[str], fill: Callable[[Candidates, Shortlist], object]) -> list[str]:
-        """The names of a shortlist, which `fill` fills from the items that are neither excluded nor unavailable."""
+    def best(self, query: Query, n: int, fill: Callable[[Candidates, Shortlist], object]) -> list[str]:
+        """The names of a shortlist, which `fill` fills from the items that the query allows."""
         if (n := min(n, self.learned_items)) <= 0:
             return []
-        hidden, shortlist = self.coded().hidden, Shortlist(np.empty(n, np.int32), np.empty(n))
-        if exclude:
-            hidden, excluded = hidden.copy(), self.items.find(list(exclude))
-            hidden[excluded[excluded >= 0]] = True
-        fill(Candidates(self.learned_items, True, hidden, _NOTHING_SEEN, lifetime=0, now=0), shortlist)
+        coded, only = self.coded(), None
+        if query.where:
+            changes = self._attribute_changes.item()
+            only = self._by_value.matching(query.where, coded.set_of_item[: self.learned_items], changes)
+        if query.among is not None:
+            among = np.unique(self.known_items(query.among))
+            only = among if only is None else np.intersect1d(only, among, assume_unique=True)
+        listed = np.sort(self.known_items(query.exclude)) if query.exclude else NONE_LISTED
+        if only is not None:
+            listed = np.setdiff1d(only, listed, assume_unique=True) if len(listed) else only
+        shortlist = Shortlist(np.empty(n, np.int32), np.empty(n))
+        fill(
+            Candidates(self.learned_items, True, coded.hidden, _NOTHING_SEEN, 0, 0, listed, only is not None),
+            shortlist,
+        )
         return self.names_of(shortlist.items)
+
+    def known_items(self, names: Collection[str]) -> Codes:
+        """The numbers of those that were learned."""
+        numbers = self.items.find(list(names))
+        return numbers[(numbers >= 0) & (numbers < self.learned_items)]
+
+    def type_number(self, type: str | None) -> int:
+        """From 1. Types beyond the first MOST_TYPES count as none, which is 0."""
+        if type and type not in self.types and len(self.types) < MOST_TYPES:
+            self.types.append(type)
+        return self.types.index(type) + 1 if type in self.types else 0
+
+    def describe_items(self, items: Sequence[str], attributes: Column[Attributes | None]) -> None:
+        """For a model that does not read attributes, so that a query can still filter by them."""
+        numbers, sets = (
+            self.items.find(items),
+            attributes.spread(self.sets["item_attributes"].add(attributes.values)),
+        )
+        known = (numbers >= 0) & (numbers < self.learned_items) & (sets > 0)
+        self.coded().set_of_item[numbers[known]] = sets[known]
+        self._attribute_changes += 1
 
     def names_of(self, shortlist: Codes) -> list[str]:
         return [self.items.names[item] for item in shortlist.tolist() if item != NOBODY]
@@ -156,6 +199,7 @@ class Vocabulary:
             "unavailable": packed(sorted(self.unavailable)),
             "set_of_user": vocabulary.set_of_user[: len(self.users.names)],
             "set_of_item": vocabulary.set_of_item[: len(self.items.names)],
+            "types": packed(self.types),
             "learned_items": np.array(self.learned_items),
             "samples": np.array(self.samples),
             "latest_time": np.array(self.latest_time),
@@ -169,6 +213,7 @@ class Vocabulary:
         self.items = IdTable(unpacked(arrays["items"]))
         self.sets = {kind: SetTable(within(kind, arrays)) for kind in SET_KINDS}
         self.holders = {kind: Holders(self.sets[kind], arrays[f"{kind}.holders"]) for kind in PERSONAL_KINDS}
+        self.types, self._by_value = unpacked(arrays["types"]), ItemsByValue(self.sets["item_attributes"])
         self.learned_items = arrays["learned_items"].item()
         self.samples, self.latest_time = arrays["samples"].item(), arrays["latest_time"].item()
         self.unavailable = set(unpacked(arrays["unavailable"]))

@@ -10,9 +10,9 @@ from hitstream import Event, Notice, Protocol, Spec
 from hitstream.models.blend import network
 from hitstream.models.blend.candidates import MOST_CANDIDATES, empty_features
 from hitstream.models.blend.features import FEATURES
-from hitstream.models.blend.habits import SITUATION
 from hitstream.models.blend.model import Blend
 from hitstream.models.blend.samples import HEAD
+from hitstream.models.blend.signals.habits import SITUATION
 from hitstream.prequential.engine import Prequential
 from hitstream.prequential.steps import MOST_SAMPLES
 from hitstream.testing import answers
@@ -40,7 +40,7 @@ def draw(net, table, now, heads, drawn):
 @njit(_nrt=False)
 def teach(net, table, drawn):
     """At a rate of zero, the weights stay and `squares` gains the squared gradient."""
-    network.teach(net, table, drawn, np.float32(0))
+    network.teach(net, table, drawn, np.float32(0), np.float32(0))
 
 
 @njit(_nrt=False)
@@ -52,6 +52,7 @@ def taught(now, moved=None):
     """With `moved`, the scores have changed by that much since the rivals were drawn."""
     random, net, table = np.random.default_rng(0), network.new_network(16, seed=0), empty_features()
     net.weights[:] = random.normal(0, 0.15, net.weights.shape)
+    net.average[:] = net.weights
     net.scratch.situation[1:] = random.uniform(-0.4, 0.6, SITUATION - 1)
     raw = random.exponential(20, (FEATURES, CANDIDATES)) * (random.random((FEATURES, CANDIDATES)) < 0.15)
     table[:, 1 : CANDIDATES + 1] = raw

@@ -8,7 +8,8 @@ from numpy import float32
 from hitstream.arrays import Floats
 from hitstream.kernels.jit import inlined
 from hitstream.models.blend.candidates import Visit, squashed
-from hitstream.models.blend.history import SESSION_SECONDS
+from hitstream.models.blend.signals.history import SESSION_SECONDS
+from hitstream.models.tables.vocabulary import MOST_TYPES
 
 
 class Traits(NamedTuple):
@@ -33,7 +34,8 @@ RATES: Final = (1.0, 0.25, 0.05)
 _SESSION_EVENTS: Final = TRAITS * len(RATES)
 _HABITS: Final = _SESSION_EVENTS + 1
 _OTHERS: Final = 9
-SITUATION: Final = _OTHERS + _SESSION_EVENTS
+_UNWANTED: Final = _OTHERS + _SESSION_EVENTS
+SITUATION: Final = _UNWANTED + 1 + MOST_TYPES
 
 
 def empty_habits(users: int) -> Floats:
@@ -51,7 +53,7 @@ def count_habits(habits: Floats, visit: Visit, traits: Traits) -> None:
 
 @inlined
 def describe_situation(
-    situation: Floats, habits: Floats, visit: Visit, steps: float, value_events: float
+    situation: Floats, habits: Floats, visit: Visit, steps: float, value_events: float, wanted: bool
 ) -> None:
     """The first number stays 1. `steps` and `value_events` count the events behind the last item's rows."""
     in_session = visit.events > 0 and visit.pause < SESSION_SECONDS
@@ -65,5 +67,8 @@ def describe_situation(
     situation[8] = 0.5 * squashed(value_events)
     for habit in range(_SESSION_EVENTS):
         situation[_OTHERS + habit] = habits[habit]
-    for place in range(1, SITUATION):
+    for place in range(1, _UNWANTED):
         situation[place] -= 0.4  # the network learns more steadily from numbers around zero
+    situation[_UNWANTED] = not wanted
+    for type in range(1, MOST_TYPES + 1):
+        situation[_UNWANTED + type] = len(visit.moments) > 0 and visit.moments[0].type == type

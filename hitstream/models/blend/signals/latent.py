@@ -15,13 +15,13 @@ from hitstream.kernels.jit import inlined, subroutine
 from hitstream.kernels.layers import BATCH, add_multiple
 from hitstream.kernels.simd import dot
 from hitstream.models.blend.candidates import Visit
-from hitstream.models.blend.context import PAUSES, kind_of_pause
+from hitstream.models.blend.signals.context import PAUSES, kind_of_pause
 from hitstream.models.paper.factors import fill
 from hitstream.models.tables.randomness import Generator, draw_normal, seeded
 
-FACTORS: Final = BATCH
+FACTORS: Final = 2 * BATCH
 """A row has one number more: AdaGrad's sum of squared gradients."""
-LEARN_RATE: Final = 0.05
+LEARN_RATE: Final = 0.025
 WINDOW: Final = 8
 DECAY: Final = float32(0.8)
 

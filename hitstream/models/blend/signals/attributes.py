@@ -9,9 +9,9 @@ from hitstream.arrays import Floats, Saved
 from hitstream.events import Codes
 from hitstream.kernels.jit import inlined, subroutine
 from hitstream.models.blend import features
-from hitstream.models.blend.candidates import CandidateFeatures, Visit, consult, values_of
+from hitstream.models.blend.candidates import CandidateFeatures, Visit, consult, nominate, values_of
 from hitstream.models.tables.ids import Sets
-from hitstream.models.tables.top_counts import TopCounts, count_at, empty_top_counts
+from hitstream.models.tables.top_counts import TopCounts, count_at, count_in, empty_top_counts
 
 HALF_LIFE: Final = 30_000.0
 WINDOW: Final = 8
@@ -28,6 +28,8 @@ class AttributeTables(NamedTuple):
     leaders: Annotated[TopCounts, Saved("leaders")]
     companions: Annotated[TopCounts, Saved("companions")]
     """Items of other attributes that users chose around this value's items."""
+    announced: Annotated[TopCounts, Saved("announced")]
+    """The items that were announced last."""
     scratch: Floats
     """The user's taste for each value. All zeros between queries."""
 
@@ -40,7 +42,10 @@ class ItemAttributes(NamedTuple):
 def empty_attribute_tables(values: int) -> AttributeTables:
     taste = np.zeros((values, len(features.TASTE)), float32)
     return AttributeTables(
-        leaders=empty_top_counts(values, 96), companions=empty_top_counts(values, 64), scratch=taste
+        leaders=empty_top_counts(values, 96),
+        companions=empty_top_counts(values, 64),
+        announced=empty_top_counts(values, 32),
+        scratch=taste,
     )
 
 
@@ -78,10 +83,18 @@ def count_attributes(
                 count_at(by_value.companions, value, earlier, visit.now, HALF_LIFE)
 
 
+@inlined
+def announce_attributes(
+    by_value: AttributeTables, item_attributes: ItemAttributes, item: int, attributes: int
+) -> None:
+    for value in values_of(item_attributes.sets, attributes):
+        count_in(by_value.announced, value, item, 1, np.float32(1))
+
+
 @subroutine
 def consult_attributes(
     described: CandidateFeatures,
-    nominating: bool,
+    reach: int,
     by_value: AttributeTables,
     item_attributes: ItemAttributes,
     visit: Visit,
@@ -97,12 +110,17 @@ def consult_attributes(
             weight = 800.0 / ((4 + back) * len(values))
             nominees = (96 if back == 0 else 24 if back < WINDOW else 4) // len(values)
             feature = features.LEADS_EARLIER_VALUE if back else features.LEADS_LAST_VALUE
-            consult(described, nominating, by_value.leaders, value, nominees, feature, weight)
+            consult(described, reach, by_value.leaders, value, nominees, feature, weight)
+            if reach and back < WINDOW:
+                nominate(
+                    described.sparse,
+                    by_value.announced.items[value, : min(by_value.announced.heads[value].used, nominees)],
+                )
             if back < WINDOW:
                 nominees = 24 // ((1 + back) * len(values))
                 consult(
                     described,
-                    nominating,
+                    reach,
                     by_value.companions,
                     uint32(value),
                     nominees,

@@ -7,10 +7,10 @@ from numpy import float32, uint32
 from numpy.typing import NDArray
 
 from hitstream.arrays import Saved
-from hitstream.kernels.jit import record_type, subroutine
-from hitstream.models.baselines.popular import Popularity, count_event, empty_popularity
+from hitstream.kernels.jit import inlined, record_type, subroutine
+from hitstream.models.baselines.popular import Popularity, count_event, empty_popularity, enter_item
 from hitstream.models.blend import features
-from hitstream.models.blend.candidates import CandidateFeatures, Visit, nominate
+from hitstream.models.blend.candidates import CandidateFeatures, Visit, column_of, nominate
 from hitstream.models.tables.trails import Trails, empty_trails, extend_trail, trail_length
 
 HALF_LIVES: Final = (250.0, 1200.0, 5000.0, 50_000.0)
@@ -53,7 +53,7 @@ def count_trends(trends: Trends, visit: Visit, item: int, items: int, repeat: fl
         count_event(popularity, item, items, HALF_LIVES[speed])
     extend_trail(trends.latest, 0, item)
     facts = trends.items[item]
-    if item == items:
+    if not facts.events:
         facts.first = visit.now
     facts.last, facts.time = visit.now, visit.time
     facts.events += 1
@@ -61,24 +61,47 @@ def count_trends(trends: Trends, visit: Visit, item: int, items: int, repeat: fl
     facts.openings += (1 - repeat) * (1 - likeness)
 
 
+@inlined
+def announce_trends(trends: Trends, item: int, now: int) -> None:
+    for popularity in trends.speeds:
+        enter_item(popularity, item)
+    trends.items[item].first = now
+
+
 @subroutine
 def consult_trends(
-    described: CandidateFeatures, nominating: bool, trends: Trends, visit: Visit, items: int
+    described: CandidateFeatures, reach: int, trends: Trends, visit: Visit, items: int
 ) -> None:
     sparse, table = described.sparse, described.features
-    if nominating:
+    if reach:
         nominate(sparse, trends.latest.items[0, : trail_length(trends.latest, 0)])
     for speed, popularity in enumerate(trends.speeds):
-        if nominating:
+        if reach:
             nominate(sparse, popularity.leaders[:items])
             continue
         values, scale = table[features.POPULARITY[speed]], SCALES[speed] / popularity.weight[0]
         for entry in range(sparse.entries[0]):
             values[entry + 1] = scale * popularity.counts[uint32(sparse.items[entry])]
-    for entry in range(0 if nominating else sparse.entries[0]):
+    for entry in range(0 if reach else sparse.entries[0]):
         facts, column = trends.items[uint32(sparse.items[entry])], entry + 1
         table[features.EVENTS_IDLE, column] = float32(4000) / float32(visit.now - facts.last + 4)
         table[features.SECONDS_IDLE, column] = float32(1e5) / float32(abs(visit.time - facts.time) + 60)
         table[features.NOVELTY, column] = float32(1e5) / float32(visit.now - facts.first + 100)
         table[features.REPEATED, column] = float32(16) * facts.repeated
         table[features.OPENINGS, column] = float32(4) * facts.openings
+        table[features.UNTRIED, column] = 0 if facts.events else 15
+    if not reach:
+        _add_unlearned(described, visit)
+
+
+@inlined
+def _add_unlearned(described: CandidateFeatures, visit: Visit) -> None:
+    """Or the network would miss the marks that a user's latest items always bear."""
+    table, seconds = described.features, visit.pause
+    for back, moment in enumerate(visit.moments[: visit.unlearned]):
+        column = column_of(described.sparse, moment.item)
+        for speed in range(len(SCALES)):
+            table[features.POPULARITY[speed], column] += SCALES[speed]
+        table[features.EVENTS_IDLE, column] = max(table[features.EVENTS_IDLE, column], 4000 / (back + 5))
+        table[features.SECONDS_IDLE, column] = max(table[features.SECONDS_IDLE, column], 1e5 / (seconds + 60))
+        seconds += moment.pause

@@ -15,7 +15,7 @@ from hitstream.events import Codes
 from hitstream.kernels.jit import inlined, inlined_view, subroutine
 from hitstream.models.blend import features
 from hitstream.models.blend.candidates import CandidateFeatures, Visit, consult, squashed
-from hitstream.models.blend.history import DAY
+from hitstream.models.blend.signals.history import DAY
 from hitstream.models.tables.top_counts import TopCounts, count_at, empty_top_counts
 
 HALF_LIFE: Final = 10_000.0
@@ -93,11 +93,11 @@ def count_context(contexts: Contexts, visit: Visit, item: int) -> None:
 
 
 @subroutine
-def consult_context(described: CandidateFeatures, nominating: bool, contexts: Contexts, visit: Visit) -> None:
+def consult_context(described: CandidateFeatures, reach: int, contexts: Contexts, visit: Visit) -> None:
     for of_user, (table, values) in enumerate(_tables(contexts, visit)):
         feature, nominees = (features.LEADS_USER_VALUE, 16) if of_user else (features.LEADS_CONTEXT, 64)
         for value in values:
-            consult(described, nominating, table.leaders, value, nominees // len(values), feature, 2000.0)
+            consult(described, reach, table.leaders, value, nominees // len(values), feature, 2000.0)
 
 
 @subroutine

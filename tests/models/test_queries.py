@@ -1,0 +1,151 @@
+"""`Query.recent`, filters, announced items, and the models that `evaluate` leaves."""
+
+from dataclasses import replace
+from random import Random
+
+import polars as pl
+import pytest
+
+import hitstream
+from hitstream import Announcement, Event, HitstreamError, Protocol, Query, Spec
+from hitstream.events import MISS
+from hitstream.models.registry import MODELS
+from hitstream.prequential.engine import Prequential
+from hitstream.testing import answers, sample_events
+from tests.support import ROOT
+from tests.support import hitstream as command
+
+LEARNERS = [kind for kind in MODELS if kind != "logged"]
+
+
+def trained(spec, events):
+    model = spec.build()
+    for event in events:
+        model.learn(event)
+    return model
+
+
+def aisles(count=3000, seed=0):
+    """Each visitor keeps to one of ten aisles of thirty items. In each, the later items are the popular ones."""
+    random = Random(seed)
+    events = [
+        Event("stock", f"{a}-{n}", 0, item_attributes={"aisle": [str(a)]})
+        for a in range(10)
+        for n in range(30)
+    ]
+    for seq in range(count):
+        item = f"{seq // 5 % 10}-{29 - min(int(random.expovariate(0.3)), 29)}"
+        events.append(Event(f"v{seq // 5}", item, 1 + seq, item_attributes={"aisle": [item[0]]}))
+    return events
+
+
+@pytest.mark.parametrize(
+    "spec", [Spec.of("markov"), Spec.of("itemknn"), Spec.of("blend")], ids=lambda spec: spec.name
+)
+def test_recent_items_end_the_history_and_are_not_learned(spec):
+    model = trained(spec, aisles())
+    before = model.get_state()
+    for user in ("v3", "a stranger"):
+        best = model.recommend(Query(user, recent=["7-29", "never seen", "7-28", "7-27"]), 3)
+        assert {item[0] for item in best} == {"7"}
+    assert model.get_state() == before
+
+
+def test_repeat_counts_recent_items_as_if_it_had_learned_them():
+    spec, events = Spec.of("repeat", half_life=3), sample_events()
+    recent = [event.item for event in events[:7]]
+    learned = trained(spec, [*events, *(Event("u1", item) for item in recent)])
+    assert trained(spec, events).recommend(Query("u1", recent=recent), 15) == learned.recommend(
+        Query("u1"), 15
+    )
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_a_filtered_list_is_full_and_holds_only_what_is_allowed(kind):
+    model = hitstream.evaluate(aisles(), [kind], progress=False).model(kind)
+    query = Query("v3", where={"aisle": ["4", 5]}, exclude={"4-29"})
+    allowed = {f"{aisle}-{n}" for aisle in (4, 5) for n in range(30)} - {"4-29"}
+    assert sorted(model.recommend(query, 100)) == sorted(allowed)
+    assert sorted(model.recommend(replace(query, among=["4-1", "4-29", "6-1", "5-2", "none"]), 9)) == [
+        "4-1",
+        "5-2",
+    ]
+    assert (
+        model.recommend(Query("v3", among=[]), 5)
+        == model.recommend(Query("v3", where={"aisle": ["x"]}), 5)
+        == []
+    )
+    if kind != "blend":  # whose filters bring more candidates
+        assert model.recommend(query, 9) == [i for i in model.recommend(Query("v3"), 300) if i in allowed][:9]
+    model.learn(Event("v3", "4-0", 5000, item_attributes={"aisle": ["9"]}))
+    assert "4-0" not in model.recommend(query, 100)
+    with pytest.raises(HitstreamError, match=r"No item has the attribute 'isle'. Did you mean 'aisle'"):
+        model.recommend(Query("v3", where={"isle": ["4"]}), 5)
+
+
+def test_a_new_visitor_who_is_kept_to_a_quiet_aisle_gets_its_popular_items():
+    rush = [Event(f"r{seq}", f"other {seq % 400}", 4000 + seq) for seq in range(20_000)]
+    model = hitstream.evaluate(aisles() + rush, ["blend"], progress=False).model("blend")
+    others = {event.item for event in aisles() + rush if not event.item.startswith("4-")}
+    for query in (Query("new", where={"aisle": ["4"]}), Query("new", exclude=others)):
+        assert min(int(item[2:]) for item in model.recommend(query, 3)) >= 20
+
+
+@pytest.mark.parametrize("kind", [*MODELS, f"{ROOT}/examples/vectors.py:RandomIndexing"])
+def test_an_announced_item_is_a_candidate_only_if_the_protocol_says_so(kind):
+    events = sample_events(items=12)
+    for announced in (False, True):
+        engine = Prequential(Spec.of(kind), Protocol(announced_items=announced))
+        answers(engine, [*events[:-1], replace(events[-1], item="waits")])
+        engine.apply(Announcement("available", "fresh", {"tags": ["t1"]}))
+        engine.restore(*engine.snapshot())
+        later = [
+            Event("u1", item, 1e4 + place, served=[item]) for place, item in enumerate(["fresh", "waits"])
+        ]
+        assert [rank != MISS for rank, _ in answers(engine, later, first=len(events))] == [announced, True]
+
+
+def test_blend_recommends_announced_items_by_their_attributes(tmp_path):
+    """Each user keeps to one of 100 artists, and always plays a track that nobody has."""
+    rows = [(f"u{seq % 100}", f"t{seq}", 1_700_000_000 + seq) for seq in range(2000)]
+    tracks = pl.DataFrame(
+        {"item": [f"t{seq}" for seq in range(2000)], "artist": [f"a{seq % 100}" for seq in range(2000)]}
+    )
+    tracks.write_csv(tmp_path / "tracks.csv")
+    results = hitstream.evaluate(
+        pl.DataFrame(rows, ["user", "item", "timestamp"], orient="row"),
+        ["blend", "popular"],
+        protocol=Protocol(announced_items=True),
+        options=hitstream.LogOptions(items=tmp_path / "tracks.csv"),
+        progress=False,
+    )
+    assert results.models["blend"].hit_rate(20) > 0.9 > 0.05 > results.models["popular"].hit_rate(20)
+
+
+def test_blend_learns_what_each_type_of_event_says():
+    """Of the six items that a visitor touches, the one that went into the cart is bought."""
+    random, events = Random(0), []
+    for visit in range(1000):
+        items, cart = random.sample(range(200), 6), random.randrange(6)
+        steps = [(item, "cart" if place == cart else "view") for place, item in enumerate(items)]
+        for item, kind in [*steps, (items[cart], "buy")]:
+            events.append(Event(f"v{visit}", f"i{item}", 1 + len(events), type=kind))
+    protocol = Protocol(score_on=("buy",), score_from=3500)
+    assert (
+        hitstream.evaluate(events, ["blend"], protocol=protocol, progress=False).models["blend"].hit_rate(1)
+        > 0.9
+    )
+
+
+def test_saved_models_load_as_evaluate_left_them(tmp_path):
+    command("generate", log := tmp_path / "events.csv", "--events", 2000)
+    arguments = ["evaluate", log, "-m", "blend", "-m", "popular,name=top", "--save", tmp_path / "models"]
+    command(*arguments)
+    results = hitstream.evaluate(log, ["blend", "popular,name=top"], progress=False)
+    event = list(next(hitstream.read_log(log).stream()))[-1]
+    for name in results.models:
+        for query in (Query(event.user), Query(event.user, where=event.item_attributes)):
+            best = results.model(name).recommend(query, 5)
+            assert hitstream.load(tmp_path / "models" / name).recommend(query, 5) == best != []
+    assert "--overwrite" in command(*arguments, status=1).stderr
+    assert "cannot call a file" in command(*arguments, "-m", "repeat,name=../up", status=1).stderr

@@ -51,13 +51,14 @@ def _emit_add_products(context: Any, builder: Any, vector: Any, weight: Any, lef
 
 
 def _emit_wide_dot(_: Any, builder: Any, left: Any, right: Any) -> Any:
-    total = cgutils.alloca_once_value(builder, _FLOATS(None))
-    for first in range(0, WIDE, BATCH):
-        _add_product(
-            builder,
-            total,
-            *(builder.load(_batch_at(builder, side, I64(first)), align=4) for side in (left, right)),
-        )
+    total, kind = (
+        cgutils.alloca_once_value(builder, _FLOATS(None)),
+        ir.VectorType(right.data.type.pointee, BATCH),
+    )
+    for first in map(I64, range(0, WIDE, BATCH)):
+        other = builder.load(builder.bitcast(builder.gep(right.data, [first]), kind.as_pointer()), align=1)
+        other = other if kind == _FLOATS else builder.sitofp(other, _FLOATS)
+        _add_product(builder, total, builder.load(_batch_at(builder, left, first), align=4), other)
     return sum_lanes(builder, builder.load(total))
 
 
@@ -127,7 +128,7 @@ add_products = instruction(types.none, _emit_add_products, _add_products)
 """`add_products(vector, weight, left, right)`: vector += weight · left ∗ right, likewise."""
 
 wide_dot = instruction(types.float32, _emit_wide_dot, np.dot)
-"""The inner product of two vectors of WIDE floats. Quicker than `dot`, but processors may round it differently."""
+"""The inner product of WIDE floats with as many floats or bytes. Quicker than `dot`, but its rounding may vary."""
 
 score_batch = instruction(types.none, _emit_score, _score_batch)
 """`score_batch(features, first, weights, biases, outputs, scores)` sets `scores[c]` to

@@ -6,6 +6,7 @@ import numpy as np
 
 from hitstream.arrays import Arrays
 from hitstream.models.blend.features import FEATURES
+from hitstream.models.blend.signals.embeddings import CODE_OF_ONE
 from hitstream.models.blend.signals.habits import SITUATION
 from hitstream.models.blend.signals.history import KEEP, MOMENT, PAGE, POOL, USER
 from hitstream.models.blend.signals.latent import FACTORS
@@ -35,6 +36,7 @@ def from_revision_1(old: Arrays, fresh: Arrays, seed: int) -> Arrays:
         new[name] = np.pad(old[name], [(0, 0), (0, fresh[name].shape[1] - old[name].shape[1])])
     vectors = random.standard_normal(fresh["embeddings.vectors"].shape, np.float32)
     new["embeddings.vectors"] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    new["embeddings.codes"] = np.rint(new["embeddings.vectors"] * CODE_OF_ONE).astype(np.int8)
     new["embeddings.similar"][:] = np.arange(len(vectors))[:, None]
     return new | {"network.average": new["network.weights"].copy()} | _pages(old) | _favourites(old)
 

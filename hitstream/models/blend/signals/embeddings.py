@@ -28,6 +28,7 @@ FACTORS: Final = WIDE
 WINDOW: Final = 20
 NEGATIVES: Final = 32
 SIMILAR: Final = 16
+CODE_OF_ONE: Final = float32(126)
 SHARPNESS: Final = float32(7)
 LEARN_RATE: Final = float32(0.6)
 POSITION_RATE: Final = float32(0.02)
@@ -47,6 +48,8 @@ class Work(NamedTuple):
 
 class Embeddings(NamedTuple):
     vectors: Annotated[Floats, Saved("vectors")]
+    codes: Annotated[NDArray[np.int8], Saved("codes")]
+    """The vectors in eight bits. Comparing hundreds of items is bound by memory, and each of these is one cache line."""
     squares: Annotated[Floats, Saved("squares")]
     """AdaGrad's sum for each vector."""
     positions: Annotated[Floats, Saved("positions")]
@@ -67,6 +70,7 @@ def empty_embeddings(items: int, seed: int) -> Embeddings:
     )
     return Embeddings(
         vectors=aligned_zeros((items, FACTORS), float32),
+        codes=aligned_zeros((items, FACTORS), np.int8),
         squares=np.zeros(items, float32),
         positions=np.outer(1 / np.sqrt(np.arange(1, WINDOW + 1)), np.ones(FACTORS)).astype(float32),
         similar=np.zeros((items, SIMILAR), uint32),
@@ -81,6 +85,20 @@ def _normalise(vector: Floats) -> float32:
     scale = float32(1) / np.sqrt(wide_dot(vector, vector) + float32(1e-6))
     add_multiple(vector, scale - float32(1), vector)
     return scale  # type: ignore[no-any-return]
+
+
+@inlined
+def _settle(embeddings: Embeddings, item: Any) -> None:
+    """Call this when an item's vector has changed."""
+    vector, codes = embeddings.vectors[item], embeddings.codes[item]
+    _normalise(vector)
+    for factor in range(FACTORS):
+        codes[factor] = np.int32(vector[factor] * CODE_OF_ONE + float32(128.5)) - np.int32(128)
+
+
+@inlined
+def _cosine(embeddings: Embeddings, vector: Floats, item: Any) -> float32:
+    return wide_dot(vector, embeddings.codes[uint32(item)]) * (float32(1) / CODE_OF_ONE)  # type: ignore[no-any-return]
 
 
 @subroutine
@@ -102,7 +120,7 @@ def draw_embedding(embeddings: Embeddings, item: int, moments: NDArray[Any]) -> 
     draw_normal(embeddings.generator, vector)
     _encode(embeddings, moments[:WINDOW], int64(item))
     add_multiple(vector, float32(1), embeddings.scratch.query)
-    _normalise(vector)
+    _settle(embeddings, item)
     for slot in range(SIMILAR):
         embeddings.similar[item, slot] = item
 
@@ -124,13 +142,7 @@ def train_embeddings(
 
 
 @subroutine
-def _step(
-    embeddings: Embeddings,
-    history: History,
-    moments: NDArray[Any],
-    item: int,
-    items: int,
-) -> None:
+def _step(embeddings: Embeddings, history: History, moments: NDArray[Any], item: int, items: int) -> None:
     work, vectors = embeddings.scratch, embeddings.vectors
     query, gradient, part, drawn, odds = work.query, work.gradient, work.part, work.drawn, work.odds
     # Counts see to repeats. Here the item would only learn to be like itself.
@@ -144,7 +156,7 @@ def _step(
             page, slot = divmod(draw_below(embeddings.generator, PAGE * history.pool[0].pages + PAGE), PAGE)
             drawn[place] = history.pages[page, slot].item if history.pages[page, slot].used else drawn[place]
     for place in range(len(drawn)):
-        odds[place] = wide_dot(query, vectors[drawn[place]])
+        odds[place] = _cosine(embeddings, query, drawn[place])
     total = float32(0)
     for place in range(len(drawn)):
         odds[place] = rough_exp(SHARPNESS * odds[place]) if place == 0 or drawn[place] != item else 0
@@ -171,7 +183,7 @@ def _descend(embeddings: Embeddings, item: Any, weight: Any, direction: Floats, 
     embeddings.squares[item] = float32(0.999) * embeddings.squares[item] + square
     rate = LEARN_RATE / np.sqrt(embeddings.squares[item] + float32(1))
     add_multiple(embeddings.vectors[item], float32(-rate * weight), direction)
-    _normalise(embeddings.vectors[item])
+    _settle(embeddings, item)
 
 
 @inlined
@@ -185,16 +197,16 @@ def _least(values: Floats) -> int:
 @subroutine
 def _improve_row(embeddings: Embeddings, visit: Visit, item: int) -> None:
     row, closeness = embeddings.similar[item], embeddings.scratch.closeness
-    vectors, vector = embeddings.vectors, embeddings.vectors[item]
+    vector = embeddings.vectors[item]
     for slot in range(SIMILAR):
-        closeness[slot] = wide_dot(vector, vectors[row[slot]]) if row[slot] != item else -1
+        closeness[slot] = _cosine(embeddings, vector, row[slot]) if row[slot] != item else -1
     worst = _least(closeness)
     for source in range(3):
         via = row[draw_below(embeddings.generator, SIMILAR)]
         via = visit.recent[0] if source == 0 and len(visit.recent) else via
         for slot in range(SIMILAR + 1):
             other = embeddings.similar[via, slot] if slot < SIMILAR else via
-            close = wide_dot(vector, vectors[other])
+            close = _cosine(embeddings, vector, other)
             if other != item and close > closeness[worst]:
                 known = False
                 for kept in row:
@@ -216,9 +228,9 @@ def consult_embeddings(
     _encode(embeddings, visit.moments[:WINDOW], int64(-1))
     query, last = embeddings.scratch.query, embeddings.vectors[visit.recent[0]]
     for entry in range(sparse.entries[0]):
-        vector = embeddings.vectors[uint32(sparse.items[entry])]
-        table[features.LIKE_HISTORY, entry + 1] = wide_dot(query, vector)
-        table[features.LIKE_LAST, entry + 1] = wide_dot(last, vector)
+        item = uint32(sparse.items[entry])
+        table[features.LIKE_HISTORY, entry + 1] = _cosine(embeddings, query, item)
+        table[features.LIKE_LAST, entry + 1] = _cosine(embeddings, last, item)
     for feature in (features.LIKE_HISTORY, features.LIKE_LAST):
         values = table[feature]
         for column in range(sparse.entries[0] + 1):

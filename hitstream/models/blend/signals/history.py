@@ -146,7 +146,7 @@ def consult_history(
     row = history.users[visit.user].favourites
     if row:
         weight = 4 * KEEP ** len(visit.recent) * (favourites.heads[row].total + 3)
-        consult(described, reach, favourites, row, 48, features.OWN, weight)
+        consult(described, reach, favourites, row, 96, features.OWN, weight)
     seconds, in_session, count, by_session, echoes = visit.pause, 4.0, 4.0, 32.0, 0
     for back, moment in enumerate(visit.moments[: 0 if reach else len(visit.recent)]):
         column = column_of(sparse, moment.item)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import float32, uint32
 from numpy.typing import NDArray
 
-from hitstream.arrays import Floats
+from hitstream.arrays import Floats, aligned_zeros
 from hitstream.events import Codes
 from hitstream.kernels.jit import inlined, inlined_view, int64, subroutine
 from hitstream.kernels.layers import BATCH
@@ -53,7 +53,7 @@ class Visit(NamedTuple):
 
 
 def empty_features() -> Floats:
-    return np.zeros((FEATURES, COLUMNS), float32)
+    return aligned_zeros((FEATURES, COLUMNS), float32)
 
 
 @inlined_view

@@ -15,7 +15,7 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from hitstream.arrays import Floats, Saved
+from hitstream.arrays import Floats, Saved, aligned_zeros
 from hitstream.kernels.jit import inlined, record_type, subroutine
 from hitstream.kernels.layers import BATCH, add_multiple, score_batch
 from hitstream.models.blend.candidates import COLUMNS, rough_exp, squashed
@@ -63,20 +63,22 @@ DRAWN: Final = record_type([("column", "i4"), ("item", "i4"), ("score_gradient",
 
 
 def new_network(units: int, seed: int) -> Network:
-    weights = np.random.default_rng(seed).normal(0, 0.1, (_ROWS, units)).astype(float32)
+    weights, squares, average = aligned_zeros((3, _ROWS, units), float32)
+    weights[:] = np.random.default_rng(seed).normal(0, 0.1, weights.shape)
     weights[_V + 1 :] = 0
     # Until it knows better, one unit takes all evidence to be good.
     weights[:_B, 0], weights[_B:_V, 0], weights[_V, 0] = 0.2, 0, 1
     work = Work(
         situation=np.eye(1, SITUATION, dtype=float32)[0],
-        scores=np.zeros(COLUMNS, float32),
-        score_gradients=np.zeros(COLUMNS, float32),
-        biases=np.zeros(units, float32),
-        outputs=np.zeros(units, float32),
-        levels=np.zeros(units, float32),
-        gradient=np.zeros_like(weights),
+        scores=aligned_zeros((COLUMNS,), float32),
+        score_gradients=aligned_zeros((COLUMNS,), float32),
+        biases=aligned_zeros((units,), float32),
+        outputs=aligned_zeros((units,), float32),
+        levels=aligned_zeros((units,), float32),
+        gradient=aligned_zeros(weights.shape, float32),
     )
-    return Network(weights=weights, squares=np.zeros_like(weights), average=weights.copy(), scratch=work)
+    average[:] = weights
+    return Network(weights=weights, squares=squares, average=average, scratch=work)
 
 
 @subroutine

@@ -26,6 +26,8 @@ from hitstream.models.tables.randomness import Generator, draw_below, draw_norma
 
 FACTORS: Final = WIDE
 WINDOW: Final = 20
+TAUGHT: Final = 10
+"""Only so many of the latest items are moved by a step. The others have little weight, and cost as much."""
 NEGATIVES: Final = 32
 SIMILAR: Final = 16
 CODE_OF_ONE: Final = float32(126)
@@ -60,9 +62,9 @@ class Embeddings(NamedTuple):
 
 def empty_embeddings(items: int, seed: int) -> Embeddings:
     work = Work(
-        query=np.zeros(FACTORS, float32),
-        gradient=np.zeros(FACTORS, float32),
-        part=np.zeros(FACTORS, float32),
+        query=aligned_zeros((FACTORS,), float32),
+        gradient=aligned_zeros((FACTORS,), float32),
+        part=aligned_zeros((FACTORS,), float32),
         moments=np.zeros(WINDOW + 1, MOMENT),
         drawn=np.zeros(NEGATIVES + 1, uint32),
         odds=np.zeros(NEGATIVES + 1, float32),
@@ -168,7 +170,7 @@ def _step(embeddings: Embeddings, history: History, moments: NDArray[Any], item:
             add_multiple(gradient, error, vectors[drawn[place]])
             _descend(embeddings, drawn[place], error, query, error * error)
     add_multiple(gradient, -wide_dot(gradient, query), query)
-    for back in range(len(moments)):
+    for back in range(min(len(moments), TAUGHT)):
         earlier = moments[back].item
         if earlier != item:
             vector, position = vectors[earlier], embeddings.positions[back]

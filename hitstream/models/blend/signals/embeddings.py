@@ -51,7 +51,7 @@ class Work(NamedTuple):
 class Embeddings(NamedTuple):
     vectors: Annotated[Floats, Saved("vectors")]
     codes: Annotated[NDArray[np.int8], Saved("codes")]
-    """The vectors in eight bits. Comparing hundreds of items is bound by memory, and each of these is one cache line."""
+    """The vectors in eight bits, one cache line each, for comparing hundreds of items."""
     squares: Annotated[Floats, Saved("squares")]
     """AdaGrad's sum for each vector."""
     positions: Annotated[Floats, Saved("positions")]

@@ -40,6 +40,24 @@ def recommend_against_numpy(items, calls):
     target(name, ours / best_of(5, with_numpy), at_most=1.5)
 
 
+def filters(kind, calls=200):
+    """A filter leaves 200 items of a small catalogue, and of a large one."""
+    seconds = []
+    for items in (2_000, 200_000):
+        model = hitstream.Spec.of(kind).build()
+        for item in range(items):
+            model.learn(
+                Event(f"u{item % 1000}", f"i{item}", item, item_attributes={"aisle": [str(item // 200)]})
+            )
+        queries = [Query(f"u{user}", where={"aisle": [str(user % 10)]}) for user in range(calls)]
+        seconds.append(best_of(3, lambda m=model, asked=queries: [m.recommend(query, 20) for query in asked]))
+    target(
+        f"{kind}: a filtered list among 100 times the items, over among few",
+        seconds[1] / seconds[0],
+        at_most=2,
+    )
+
+
 def against_a_bare_product(limit):
     """The product scores each event against as many items as it had before it, on average, and ranks nothing."""
     rows = []
@@ -58,4 +76,6 @@ def main(limit=None):
         event_by_event(limit or 20_000)
         for items in (1_000, 5_000, 200_000):
             recommend_against_numpy(items, calls=200 if items < 100_000 else 20)
+        for kind in ("isgd", "popular", "blend"):
+            filters(kind)
         against_a_bare_product(limit)

@@ -17,11 +17,10 @@ def main():
     specs, columns = ["blend", *(f"blend,{signal}=false" for signal in SIGNALS)], []
     for log in REAL_LOGS:
         whole, *others = hit_rates(loaded(log), specs)
-        (early,) = hit_rates(loaded(log, 30_000), ["blend"])
-        figures = [f"{figure:.4f}" for figure in (whole["20"], whole["1"], early["20"])]
-        columns.append(figures + [f"{other['20'] - whole['20']:+.4f}" for other in others])
-    names = ["HitRate@20", "HitRate@1", "@20, first 30,000", *(f"without `{signal}`" for signal in SIGNALS)]
-    table("blend", ["", *REAL_LOGS], zip(names, *columns, strict=True))
+        columns.append([f"{other['20'] - whole['20']:+.4f}" for other in others])
+    table(
+        "blend without", ["", *REAL_LOGS], zip((f"`{signal}`" for signal in SIGNALS), *columns, strict=True)
+    )
 
 
 if __name__ == "__main__":

@@ -67,18 +67,15 @@ def _cache_folder() -> Path | None:
 
 CACHE = _cache_folder()
 """None where the user can write no cache: then each process compiles for itself."""
+_LOCK: Any = FileLock(CACHE / "lock") if CACHE else nullcontext()
+"""One process compiles at a time: the others then find the result, and no two write the cache's index at once."""
 
 
 def compiled(function: F) -> F:
     """Compile on first use, keep the result on disk, and run without the GIL."""
     if PLAIN:  # compiled code does not warn of overflows either
         return np.errstate(all="ignore")(function)
-    # numba reads the folder as it decorates. Put it back, for the sake of other numba code in the process.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
-    try:
-        return cast(F, _jit(function, cache=CACHE is not None))
-    finally:
-        numba.config.CACHE_DIR = theirs
+    return cast(F, _cached(function))
 
 
 def inlined(function: F) -> F:
@@ -87,8 +84,8 @@ def inlined(function: F) -> F:
 
 
 def subroutine(function: F) -> F:
-    """For a large function that only compiled code calls, from several places: one copy serves them all."""
-    return cast(F, _jit(function, no_cpython_wrapper=True))
+    """For a large function that only compiled code calls, from several places: one cached copy serves them all."""
+    return cast(F, _cached(function, no_cpython_wrapper=True))
 
 
 def inlined_view(function: F) -> F:
@@ -110,7 +107,8 @@ def entry_point(function: F, *arguments: Any) -> F:
     """A compiled function for arguments of just these types. A call then skips numba's slow look at each array."""
     if PLAIN:
         return function
-    return cast(F, function.compile(tuple(map(numba.typeof, arguments))))  # type: ignore[attr-defined]
+    with nullcontext() if function.signatures else _LOCK:  # type: ignore[attr-defined]
+        return cast(F, function.compile(tuple(map(numba.typeof, arguments))))  # type: ignore[attr-defined]
 
 
 @contextmanager
@@ -130,10 +128,19 @@ def compiling(name: str, announce: Callable[[str], None]) -> Iterator[None]:
             pass
 
     with (
-        FileLock(CACHE / "lock") if CACHE else nullcontext(),
+        _LOCK,
         event.install_listener("numba:compile", Announcer()),
     ):
         yield
+
+
+def _cached(function: Callable[..., Any], **options: object) -> Any:
+    # numba reads the folder as it decorates. Put it back, for the sake of other numba code in the process.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
+    try:
+        return _jit(function, cache=CACHE is not None, **options)
+    finally:
+        numba.config.CACHE_DIR = theirs
 
 
 def _jit(function: Callable[..., Any], **options: object) -> Any:

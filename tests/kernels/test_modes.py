@@ -15,7 +15,8 @@ CONTRACT = ["tests/models/test_contract.py", "tests/prequential", "tests/ranking
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_model_keeps_its_contract_as_plain_python(kind):
-    check = f"from hitstream.testing import check_model; check_model({kind!r})"
+    spec = "blend,units=16,replays=1" if kind == "blend" else kind  # a smaller network, through the same code
+    check = f"from hitstream.testing import check_model; check_model({spec!r})"
     subprocess.run(
         [sys.executable, "-c", check], cwd=ROOT, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
     )

@@ -32,7 +32,7 @@ def test_a_report_covers_deleted_events_and_a_late_challenger(tmp_path, command,
     hitstream("replay", file, *where(run))
     hitstream("consume", "popular", *where(run))
     delete_before(run, 1000)
-    hitstream("consume", "popular,name=late", "--cutoffs", "1,5", *where(run))
+    hitstream("consume", "popular,name=late", *where(run))
     summary = command("report", *where(run), "--out", tmp_path / "out", "--json")
 
     results, first = read_results(tmp_path / "out"), summary["models"]["late"]["first"]
@@ -40,5 +40,5 @@ def test_a_report_covers_deleted_events_and_a_late_challenger(tmp_path, command,
         results.ranks_of("popular"), evaluate(file, ["popular"]).ranks_of("popular")
     )
     assert 0 < first == results.events["user"].null_count() <= 1000
-    assert summary["pairs"][0]["differs"] == ["start", "protocol"]
+    assert summary["pairs"][0]["differs"] == ["start"]
     assert f"Kafka no longer has {first:,} of the 3,000 events" in (tmp_path / "out/report.html").read_text()

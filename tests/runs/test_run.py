@@ -10,6 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pytest
 
+from hitstream import LogOptions, evaluate, read_results
 from hitstream.logs.generate import generate
 from hitstream.protocol import Protocol
 from tests.support import hitstream
@@ -29,6 +30,33 @@ from tests.transport.support import (
 def path(tmp_path):
     generate(3000, 60, 120).write_csv(tmp_path / "events.csv")
     return tmp_path / "events.csv"
+
+
+@pytest.mark.long
+def test_announced_items_are_candidates_over_kafka_as_offline(path, tmp_path):
+    items, out, models = tmp_path / "items.csv", tmp_path / "out", ["blend", "raisgd"]
+    items.write_text("item,shelf\n" + "".join(f"i{item},s{item % 7}\n" for item in reversed(range(130))))
+    hitstream(
+        "run",
+        path,
+        "-m",
+        "blend",
+        "-m",
+        "raisgd",
+        "--items",
+        items,
+        "--announced-items",
+        "--out",
+        out,
+        *ANY_PORT,
+    )
+    announced, plain = (
+        evaluate(
+            path, models, protocol=Protocol(announced_items=flag), options=LogOptions(items=items)
+        ).ranks()
+        for flag in (True, False)
+    )
+    assert read_results(out).ranks().equals(announced) and not announced.equals(plain)
 
 
 def test_the_others_finish_as_offline_when_a_model_fails_and_nothing_is_left(path, tmp_path):

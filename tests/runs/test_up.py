@@ -171,13 +171,13 @@ def test_on_the_embedded_broker_a_killed_model_goes_on_and_a_broken_one_is_given
     file.write_text(f"models = ['popular', '{broken}']\n[history]\npath = 'log.parquet'\n")
     up = processes.start("up", file, ANY_PORT)
     until(lambda: "Gave up on broken" in up.said(), 300)
-    found = status("--config", file)
-    assert "ZeroDivisionError" in found["faults"][0]["text"] and found["parts"]["broken"]["restarts"] >= 4
     roster = roster_of(file)
     run, state = run_on(roster.broker, roster.run), tmp_path / roster.exporter_state
-    until(lambda: look(run, state)["models"]["popular"]["events"] > 50_000)
+    until(lambda: read_tail(run).next_seq > 50_000)
     kill(file, "popular")
     until(lambda: part(file, "popular").state == "done", 300)
+    found = status("--config", file)
+    assert "ZeroDivisionError" in found["faults"][0]["text"] and found["parts"]["broken"]["restarts"] >= 4
     assert "Did you mean 'broken'" in hitstream("retire", "brokn", "--config", file, status=1).stderr
     hitstream("retire", "broken", "--config", file)
     said = hitstream("status", "--config", file).stdout

@@ -130,6 +130,6 @@ def test_a_crawler_does_not_make_markov_beat_popular(data):
     times = np.linspace(events["time"][0], events["time"][-1], count)
     crawl = pl.DataFrame({"time": times, "user": "crawler", "item": pages})
     results = evaluate(pl.concat([events, crawl]), ["markov", "popular"], progress=False)
-    (pair,) = results.standings()["pairs"]
+    (pair,) = results.summary()["pairs"]
     assert pair["difference"] > 0.02
     assert (pair["winner"], pair["rests_on_few_users"]) == (None, True)

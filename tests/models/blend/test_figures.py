@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hitstream
+from benchmarks import published
 from hitstream import Protocol
 from hitstream.models.registry import MODELS, built_in
 from tests.support import REAL_LOGS
@@ -41,6 +42,12 @@ def test_blend_beats_every_baseline_whatever_the_delay(log, delay, data):
     assert max(rates, key=rates.get) == "blend"
     if (log, delay) == ("onlineretail", 0):
         assert rates["blend"] >= 0.150
+
+
+def test_one_pass_over_sports_beats_the_best_published_figures(data):
+    rows = published.rows_of("sports")
+    found, cases = published.measures(published.trained(rows)[0], published.cases(rows, "leave one out"), 10)
+    assert cases == 35_598 and found["hits"] >= 0.060 and found["NDCG"] >= 0.0323
 
 
 def test_the_order_of_an_invoices_lines_decides_nothing(data):

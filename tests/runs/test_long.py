@@ -50,12 +50,11 @@ def test_large_records_pass_the_embedded_broker(tmp_path):
 def test_a_killed_consumer_stops_holding_the_others_back(processes, tmp_path):
     path, trace = tmp_path / "events.parquet", tmp_path / "pid"
     generate(100_000).write_parquet(path)
-    stuck = f"{own_model(tmp_path)},nap=3600,trace={trace}"
+    # The whole process is stopped: one whose model merely hangs reads ahead, and holds nobody back.
+    stuck = f"{own_model(tmp_path)},freeze_at=0,trace={trace}"
     run = processes.start(*run_models(path, ["popular", stuck], tmp_path / "out"))
-    pid = int(until(lambda: trace.exists() and trace.read_text()))
-    os.kill(pid, signal.SIGSTOP)  # one that merely hangs reads ahead, and holds nobody back
     until(lambda: re.search(r"popular: [1-9][\d,]* events[^|\n]*waiting", run.said()))
-    os.kill(pid, signal.SIGKILL)
+    os.kill(int(trace.read_text()), signal.SIGKILL)
     assert run.wait(300) == 1
     assert "Model Latest failed. Its process was killed by signal 9" in run.said()
     assert_as_offline(stored(tmp_path / "out"), path, ["popular"])

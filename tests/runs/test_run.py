@@ -37,18 +37,7 @@ def test_announced_items_are_candidates_over_kafka_as_offline(path, tmp_path):
     items, out, models = tmp_path / "items.csv", tmp_path / "out", ["blend", "raisgd"]
     items.write_text("item,shelf\n" + "".join(f"i{item},s{item % 7}\n" for item in reversed(range(130))))
     hitstream(
-        "run",
-        path,
-        "-m",
-        "blend",
-        "-m",
-        "raisgd",
-        "--items",
-        items,
-        "--announced-items",
-        "--out",
-        out,
-        *ANY_PORT,
+        "run", path, "-mblend", "-mraisgd", "--items", items, "--announced-items", "--out", out, ANY_PORT
     )
     announced, plain = (
         evaluate(

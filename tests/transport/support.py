@@ -24,13 +24,13 @@ from tests.support import HITSTREAM
 
 ANY_PORT = "--listen=127.0.0.1:0"
 OWN_MODELS = '''
-import os, pathlib, time
+import os, pathlib, signal, time
 
 class Latest:
     """The items last chosen by anyone."""
-    def __init__(self, fail_at=None, nap=0, nap_every=1, trace=None):
+    def __init__(self, fail_at=None, nap=0, nap_every=1, trace=None, freeze_at=None):
         self.items, self.seen = {}, 0
-        self.fail_at, self.nap, self.nap_every = fail_at, nap, nap_every
+        self.fail_at, self.nap, self.nap_every, self.freeze_at = fail_at, nap, nap_every, freeze_at
         if trace:
             pathlib.Path(trace).write_text(str(os.getpid()))
 
@@ -38,6 +38,8 @@ class Latest:
         if self.seen == self.fail_at:
             print("about to fail")
             raise ValueError("out of order")
+        if self.seen == self.freeze_at:
+            signal.raise_signal(signal.SIGSTOP)
         if self.nap and self.seen % self.nap_every == 0:
             time.sleep(self.nap)
         self.seen += 1

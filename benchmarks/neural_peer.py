@@ -1,4 +1,4 @@
-"""One batch-trained peer on one split. `bench_neural` runs this in an environment that has PyTorch and RecTools.
+"""One batch-trained peer on one split. `neural` runs this in an environment that has PyTorch and RecTools.
 
 Standard input has `train` (user and item, in order of time), `cases` (history and target) and `cutoff`. Training is
 timed and testing is not. The output is the best hit rate, with the CPU-seconds that it took to get there.

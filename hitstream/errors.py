@@ -40,3 +40,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     nearest = get_close_matches(name, names, n=1, cutoff=0.5)
     choices = f"Choose from: {', '.join(names)}." if names else "There are none."
     return f"Did you mean {nearest[0]!r}? {choices}" if nearest else choices
+
+
+def flag(option: str) -> str:
+    """An option as it is typed: `learn_delay` is `--learn-delay`."""
+    return f"--{option.replace('_', '-')}"

@@ -16,7 +16,7 @@ from hitstream.errors import HitstreamError
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.transport.ends import read_tail
-from hitstream.transport.receiver import Receiver
+from hitstream.transport.receiver import Receiver, one_off_reader
 from hitstream.transport.results import REPORT_SECONDS, Setup, Status, read_results
 from hitstream.transport.topics import Run, partitions_of
 
@@ -48,7 +48,7 @@ def look(run: Run, state: Path | None = None) -> LiveSummary:
     if not has_results:
         liveness.note_stream(run_state, tail.next_seq if tail else 0)
         return liveness.summary(run_state)
-    with closing(_receiver(run, run_state.offsets)) as receiver:
+    with closing(one_off_reader(run, run.results, run_state.offsets)) as receiver:
         for values in _to_the_end(receiver):
             run_state.take(values)
         liveness.note_stream(run_state, tail.next_seq if tail else 0)
@@ -108,13 +108,8 @@ def _saved(
     return run_state
 
 
-def _receiver(run: Run, offsets: Mapping[int, int]) -> Receiver:
-    quick = {"fetch.wait.max.ms": "5"}  # a question about the topic's end queues behind a waiting fetch
-    return Receiver(run.cluster, run.results, run.group("glance"), offsets, follows=False, settings=quick)
-
-
 def _batches(run: Run, offsets: Mapping[int, int]) -> Iterator[Iterator[bytes | None]]:
-    with closing(_receiver(run, offsets)) as receiver:
+    with closing(one_off_reader(run, run.results, offsets)) as receiver:
         yield from _to_the_end(receiver)
 
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from hitstream.consumer.exporter.collect import find_stream, statuses
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, flag
 from hitstream.protocol import Protocol
 from hitstream.transport import memory
 from hitstream.transport.identity import topic_id
@@ -51,14 +51,14 @@ def differences(stored: Protocol, asked: Protocol, given: Collection[str] | None
     names = dict.fromkeys(
         _option(name) for name in _fields(given) if getattr(stored, name) != getattr(asked, name)
     )
-    return ", ".join(f"{_flag(name)} is {_shown(stored, name)}, not {_shown(asked, name)}" for name in names)
+    return ", ".join(f"{flag(name)} is {_shown(stored, name)}, not {_shown(asked, name)}" for name in names)
 
 
 def described(protocol: Protocol) -> str:
     changed = dict.fromkeys(
         _option(n) for n in _fields(None) if getattr(protocol, n) != getattr(Protocol(), n)
     )
-    options = (f"{_flag(name)} {_shown(protocol, name)}".removesuffix(" on") for name in changed)
+    options = (f"{flag(name)} {_shown(protocol, name)}".removesuffix(" on") for name in changed)
     return " ".join(options) or "the default protocol"
 
 
@@ -91,10 +91,6 @@ def _fields(given: Collection[str] | None) -> list[str]:
 
 def _option(field: str) -> str:
     return field.removesuffix("_time")
-
-
-def _flag(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
 
 
 def _shown(protocol: Protocol, option: str) -> str:

@@ -90,14 +90,9 @@ def compare(
 
 def check_log(log: Log, protocol: Protocol) -> None:
     """Refuse a protocol that makes no sense on this log, before any model runs."""
-    check_types(log, protocol)
+    protocol.check_types(log.frame["type"].unique() if log.columns("type") else ())
     if protocol.ties == "together":
         check_times_differ(log)
-
-
-def check_types(log: Log, protocol: Protocol) -> None:
-    """Refuse `--score-on` or `--learn-on` if it matches no event."""
-    protocol.check_types(log.frame["type"].unique() if log.columns("type") else ())
 
 
 def clock_problems(log: Log, protocol: Protocol) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, flag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class LogOptions:
         object.__setattr__(self, "header", tuple(n.strip() for text in self.header for n in text.split(",")))
         for name in ("min_user_events", "min_item_events", "sample_users", "limit"):
             if (count := getattr(self, name)) is not None and count < 1:
-                raise HitstreamError(f"--{name.replace('_', '-')} must be 1 or more, not {count}.")
+                raise HitstreamError(f"{flag(name)} must be 1 or more, not {count}.")
         if self.sample_seed < 0:
             raise HitstreamError(f"--sample-seed must be 0 or more, not {self.sample_seed}.")
 

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import polars as pl
 
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, flag
 from hitstream.events import Notice
 from hitstream.logs.companions import AttributeTable, attribute_tables, read_notices
 from hitstream.logs.fields.cells import coded_type
@@ -154,7 +154,7 @@ def _why_left_out(
     frame: pl.DataFrame, column: str, source: str, leaks: Mapping[str, float | None]
 ) -> str | None:
     detail = column.partition(".")[0]
-    option = "--" + _option(detail).replace("_", "-")
+    option = flag(NAMED_DETAILS[detail])
     if column in leaks:
         return (
             f"Left out as a leak: {evidence(detail, source, leaks[column])}, so it would tell models part of the "
@@ -169,12 +169,10 @@ def _why_left_out(
 
 def _unasked(table: RecordTable, mapping: FieldMapping, options: LogOptions) -> list[str]:
     """The columns that were found by their prefix. What an `Event` carries was asked for."""
-    details = [d for d in NAMED_DETAILS if table.format != "events" and not getattr(options, _option(d))]
+    details = [
+        d for d, option in NAMED_DETAILS.items() if table.format != "events" and not getattr(options, option)
+    ]
     return [column for column in mapping.details if column.partition(".")[0] in details]
-
-
-def _option(detail: str) -> str:
-    return detail.removesuffix("s")
 
 
 def _placed(notices: Sequence[tuple[int, Notice]], rows: pl.Series) -> list[tuple[int, Notice]]:
@@ -237,9 +235,4 @@ def _fitted(mapping: FieldMapping, table: RecordTable, options: LogOptions) -> F
                 f"{table.name} has no {' or '.join(paths)}, where --preset {options.preset} has the {part}. "
                 f"Name its field with --{part}."
             )
-    absent = [part for part in mapping.parts() if not own & set(mapping.sources(part))]
-    return replace(
-        mapping,
-        details={part: name for part, name in mapping.details.items() if part not in absent},
-        fallbacks={part: names for part, names in mapping.fallbacks.items() if part not in absent},
-    )
+    return mapping.without([part for part in mapping.parts() if not own & set(mapping.sources(part))])

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any, Final
 
+from hitstream.errors import flag
 from hitstream.runs.channel import SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready
 
 PATIENCE: Final = 10
@@ -124,8 +125,7 @@ def as_arguments(options: Mapping[str, Any]) -> list[str]:
     """The command line that gives these values to parameters of these names."""
     arguments = []
     for name, value in options.items():
-        flag = f"--{name.replace('_', '-')}"
         for each in value if isinstance(value, list) else [value]:
             if each is not None and each is not False:
-                arguments.append(flag if each is True else f"{flag}={each}")
+                arguments.append(flag(name) if each is True else f"{flag(name)}={each}")
     return arguments

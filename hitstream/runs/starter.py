@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final
 
+from hitstream.logs.fields.mapping import NAMED_DETAILS
 from hitstream.logs.log import Log
 from hitstream.models.registry import DEFAULT_SET
 
@@ -76,7 +77,7 @@ def _found(columns: Mapping[str, Any]) -> dict[str, Any]:
     for detail, source in columns["details"].items():
         kind, _, name = detail.partition(".")
         if name:
-            fields.setdefault(kind.removesuffix("s"), []).append(source)
+            fields.setdefault(NAMED_DETAILS[kind], []).append(source)
         else:
             fields[kind] = source
     return fields

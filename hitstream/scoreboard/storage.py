@@ -151,7 +151,7 @@ class StoredRanks:
         return self.stem and self.stem.with_name(f"{self.stem.name}-{shard}.{suffix}")
 
     def _read(self, by_shard: Mapping[int, Series], events: range) -> Ranks:
-        """Only by_shard of groups can be absent, or begin among the events."""
+        """Only series of groups can be absent, or begin among the events."""
         values = np.full(len(events), NO_GROUP, np.uint8)
         for offset, seq in enumerate(events[: self.shards]):
             if (series := by_shard.get(seq % self.shards)) is not None:

@@ -22,7 +22,7 @@ from msgspec import Struct
 from hitstream.errors import HitstreamError
 from hitstream.events import MAX_RECORD_BYTES, Notice
 from hitstream.transport.cluster import Stopped
-from hitstream.transport.receiver import Receiver
+from hitstream.transport.receiver import Receiver, one_off_reader
 from hitstream.transport.records import MALFORMED, NoticeRecord, as_notice, encode, notice_record
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
@@ -86,14 +86,14 @@ def remember(run: Run, records: dict[bytes, bytes]) -> None:
 def entries(run: Run) -> Iterator[tuple[bytes, bytes]]:
     """Keys and values, oldest first. A relay adds many a second, so stop as soon as you can."""
     if _exists(run):
-        with closing(_reader(run)) as receiver:
+        with closing(one_off_reader(run, run.positions)) as receiver:
             for messages in receiver.read_to({0: receiver.span()[1]}):
                 yield from ((m.key() or b"", m.value() or b"") for m in messages if m.partition() == 0)
 
 
 def latest(run: Run, keys: Sequence[bytes], shape: type[T]) -> T | None:
     if _exists(run):
-        with closing(_reader(run)) as receiver:
+        with closing(one_off_reader(run, run.positions)) as receiver:
             for message in newest_first(receiver):
                 if message.key() in keys and (found := _decoded(message.value(), shape)):
                     return found
@@ -147,11 +147,6 @@ def _exists(run: Run) -> bool:
         if "AUTHORIZATION" not in str(error):
             raise
     return False
-
-
-def _reader(run: Run) -> Receiver:
-    quick = {"fetch.wait.max.ms": "5"}
-    return Receiver(run.cluster, run.positions, run.group("glance"), follows=False, settings=quick)
 
 
 def _decoded(value: bytes | None, shape: type[T]) -> T | None:

@@ -10,7 +10,7 @@ from hitstream.errors import HitstreamError
 from hitstream.transport.cluster import PASSING, REFUSED, Cluster, Wait, close
 from hitstream.transport.flow_control import Bookmark
 from hitstream.transport.identity import GONE, Lost, SameTopic
-from hitstream.transport.topics import ensure_topic
+from hitstream.transport.topics import Run, ensure_topic
 
 COMMIT_SECONDS: Final = 1
 STUCK_SECONDS: Final = 30
@@ -160,3 +160,9 @@ class Receiver:
                 f"The topic {self._topic} ends before what was already read of it: it was deleted and "
                 "created again, or truncated. Start again with an empty --state folder."
             )
+
+
+def one_off_reader(run: Run, topic: str, offsets: Mapping[int, int] = {}) -> Receiver:
+    """For reading what a topic holds now. It leaves no trace of its progress."""
+    quick = {"fetch.wait.max.ms": "5"}  # a question about the topic's end queues behind a waiting fetch
+    return Receiver(run.cluster, topic, run.group("glance"), offsets, follows=False, settings=quick)

@@ -187,12 +187,7 @@ class LiveFields:
                 if part.startswith("context.")
                 and (part.partition(".")[2] in leaks or not (reading or carried is None or part in carried))
             }
-        return replace(
-            mapping,
-            details={part: name for part, name in mapping.details.items() if part not in left_out},
-            fallbacks={part: names for part, names in mapping.fallbacks.items() if part not in left_out},
-            types=[] if "type" in none else mapping.types,
-        )
+        return replace(mapping.without(left_out), types=[] if "type" in none else mapping.types)
 
     def _take_up(self, stored: FieldMapping) -> None:
         mapping = stored

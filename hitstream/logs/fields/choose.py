@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, flag
 from hitstream.logs.fields import names
 from hitstream.logs.fields.mapping import NAMED_DETAILS, FieldMapping
 from hitstream.logs.fields.times import CALENDAR, finest_of_agreeing, split_offset
@@ -75,11 +75,10 @@ class Chooser:
 
     def _named(self, option: str, more: Sequence[str] = ()) -> list[str]:
         given, columns = getattr(self.options, option) or (), [*self.own, *more]
-        flag = "--" + option.replace("_", "-")
-        return [self._resolve(name, columns, flag) for name in names.separate(given, columns)]
+        return [self._resolve(name, columns, flag(option)) for name in names.separate(given, columns)]
 
-    def _resolve(self, name: str, columns: Sequence[str], flag: str) -> str:
-        return names.named_column(name, columns, flag)
+    def _resolve(self, name: str, columns: Sequence[str], option: str) -> str:
+        return names.named_column(name, columns, option)
 
     def _one(self, option: str) -> str | None:
         if len(chosen := self._named(option)) > 1:
@@ -113,7 +112,7 @@ class Chooser:
     def _details(
         self, detail: str, base: FieldMapping, free: list[str], derived: list[str]
     ) -> dict[str, list[str]]:
-        option = detail.removesuffix("s")
+        option = NAMED_DETAILS[detail]
         if tuple(getattr(self.options, option)) == ("none",):
             return {}
 
@@ -150,9 +149,9 @@ class LiveChooser(Chooser):
     user_attributes: Sequence[str]
     """The names that the history's events carry."""
 
-    def _resolve(self, name: str, columns: Sequence[str], flag: str) -> str:
+    def _resolve(self, name: str, columns: Sequence[str], option: str) -> str:
         """A field that is named may come later."""
-        return super()._resolve(name, columns, flag) if names.matches(name, columns) else name
+        return super()._resolve(name, columns, option) if names.matches(name, columns) else name
 
     def _candidates(self, part: str) -> list[str]:
         """That nobody in the sample has logged in does not make sessions the users."""

@@ -1,13 +1,19 @@
 """Which fields of a record go where in an event."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Final, Self
 
+from hitstream.errors import flag
 from hitstream.logs.fields.cells import USUALLY_MISSING
 from hitstream.logs.files.paths import Selection
 
-NAMED_DETAILS: Final = ("context", "item_attributes", "user_attributes")
+NAMED_DETAILS: Final = {
+    "context": "context",
+    "item_attributes": "item_attribute",
+    "user_attributes": "user_attribute",
+}
+"""Each with the option that names its columns."""
 _ALWAYS_WRITTEN: Final = ("user", "item", "time", "rating", "details")
 
 
@@ -66,6 +72,13 @@ class FieldMapping:
         items = [path for path in self.sources("item") if path in paths]
         return Selection(paths, items, frozenset(self.absent("item" in self.fallbacks)))
 
+    def without(self, parts: Collection[str]) -> Self:
+        return replace(
+            self,
+            details={part: name for part, name in self.details.items() if part not in parts},
+            fallbacks={part: names for part, names in self.fallbacks.items() if part not in parts},
+        )
+
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value or name in _ALWAYS_WRITTEN}
 
@@ -85,12 +98,12 @@ class FieldMapping:
             if part in ("user", "item", *self.details)
         }
         found["time"] = " + ".join(filter(None, [*self.time, self.offset]))
-        for detail in NAMED_DETAILS:
+        for detail, option in NAMED_DETAILS.items():
             parts = sorted(part for part in self.details if part.startswith(f"{detail}."))
-            found[detail.removesuffix("s")] = ", ".join(" or ".join(self.sources(part)) for part in parts)
+            found[option] = ", ".join(" or ".join(self.sources(part)) for part in parts)
         found |= {"time_format": self.time_format or "", "missing": ", ".join(sorted(self.missing))}
         found["preset"] = f"only {', '.join(self.types)}" if self.types else ""
-        return {"--" + option.replace("_", "-"): words for option, words in found.items() if words}
+        return {flag(option): words for option, words in found.items() if words}
 
     def changes(self, new: "FieldMapping") -> list[str]:
         was, now = self.by_option(), new.by_option()

@@ -31,7 +31,9 @@ def starter(
 
     columns, options = log.reading["columns"], dict(log.reading["options"])
     options |= {key: Path(options[key]) for key in ("items", "users", "notices") if key in options}
-    fields = _found(columns) | {key: value for key, value in options.items() if key in shared}
+    # A preset says it all already, and a field that is named would lose the preset's fallbacks.
+    found = {} if "preset" in options else _found(columns)
+    fields = found | {key: value for key, value in options.items() if key in shared}
     name = (
         re.sub(r"[^A-Za-z0-9_-]+", "-", source.resolve().name.partition(".")[0])[:60].strip("-") or "default"
     )

@@ -103,6 +103,22 @@ def test_init_writes_a_file_that_reads_the_log_as_its_options_did(file):
     invoke("models", "--config", file)
 
 
+def test_init_keeps_a_presets_fallbacks(tmp_path):
+    log, file = tmp_path / "events.jsonl", tmp_path / "run.toml"
+    order = {"event": "Order Completed", "properties": {"products": [{"product_id": "tea"}]}}
+    view = {"event": "Product Viewed", "properties": {"product_id": "jam"}}
+    records = [
+        {"userId": "u1", "timestamp": f"2024-01-0{day}", **one} for day, one in ((1, order), (2, view))
+    ]
+    log.write_text("".join(json.dumps(record) + "\n" for record in records))
+    invoke("init", log, "--preset=segment", "--out", file)
+    direct, by_file = (
+        json.loads(invoke("describe", "--json", *way))
+        for way in ([log, "--preset=segment"], ["--config", file])
+    )
+    assert by_file["events"] == 2 and by_file["reading"]["columns"] == direct["reading"]["columns"]
+
+
 @pytest.mark.parametrize("page", ["run-file.md", "shop.md"])
 def test_the_manuals_run_files_are_valid(page, file):
     (text, *_) = re.findall(

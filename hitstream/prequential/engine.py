@@ -21,6 +21,7 @@ from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, R
 from hitstream.prequential.steps import TIMES, Job, Steps
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import NONE_LISTED
+from hitstream.ranking.shortlist import empty_shortlist
 
 RUNNERS: Final[dict[Interface, type[Runner]]] = {
     "compiled": CompiledRunner,
@@ -112,6 +113,7 @@ class Prequential:
             ranks=np.full(len(block), UNSCORED, np.uint8),
             lists=np.empty((len(block), self.top), np.int32),
             list_scores=np.empty(self.top),
+            shared_list=empty_shortlist(self.protocol.depth),
             times=np.zeros(1, TIMES),
         )
         lists: Lists | None = [None] * len(block) if self.top else None

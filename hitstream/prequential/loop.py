@@ -3,16 +3,18 @@
 from typing import Any, Final
 
 from hitstream.events import MISS
-from hitstream.kernels.jit import SUPPLIED, TRUE, int64
+from hitstream.kernels.jit import SUPPLIED, TRUE, inlined, int64
 from hitstream.kernels.timer import nanoseconds
 from hitstream.models.operations import coded_query, keep_attributes, target_of
 from hitstream.models.tables.vocabulary import CodedVocabulary
-from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, SAMPLE, Job
+from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, SAMPLE, Job, Steps
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
 
 TIME_EVERY: Final = 17
 """Reading the clock costs as much as an update, so few steps are timed. A prime, to suit any number of shards."""
+SHARED_LIST: Final = 3
+"""So many events in a row that ask the same, as the lines of a basket do, are ranked from one list."""
 
 
 learn = forget = rank = shortlist = sample = announce = SUPPLIED
@@ -20,8 +22,10 @@ learn = forget = rank = shortlist = sample = announce = SUPPLIED
 
 def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job) -> int:
     """The index of the step on which the model diverged, or -1."""
+    shared = False
     for index in range(len(job.steps)):
         step = job.steps[index]
+        shared = shared and _asks_the_same(job.steps[index - 1], step)
         user, item, items = int64(step.user), int64(step.item), int64(step.items)
         if step.acts & FORGET:
             forget(state, user)
@@ -39,7 +43,7 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
         )
         timed = index % TIME_EVERY == 0
         started = nanoseconds() if timed else 0
-        ranked = False
+        ranked = shared
         if step.acts & RANK:
             row = step.seq - job.first
             candidates = Candidates(
@@ -52,14 +56,19 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
                 job.no_items,
                 not TRUE,
             )
-            if len(job.list_scores):
-                best = Shortlist(job.lists[row], job.list_scores)
+            wanted = len(job.list_scores) > 0
+            if wanted or (not shared and _starts_a_run(job.steps, index)):
+                best = Shortlist(job.lists[row], job.list_scores) if wanted else job.shared_list
                 start_shortlist(best)
                 if not shortlist(state, settings, query, candidates, best):
                     return index
                 sort_shortlist(best)
-            ranked = 0 <= item < items and not vocabulary.hidden[item]
-            place = rank(state, settings, query, candidates, item, job.depth) if ranked else MISS
+                shared = not wanted
+            ranked = shared or (0 <= item < items and not vocabulary.hidden[item])
+            if shared:
+                place = _place_in(job.shared_list, item)
+            else:
+                place = rank(state, settings, query, candidates, item, job.depth) if ranked else MISS
             if place < 0:
                 return index
             job.ranks[row] = place
@@ -78,3 +87,30 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
             job.times[0].learning += nanoseconds() - between if timed else 0
         job.times[0].ranking += between - started if step.acts & RANK else 0
     return -1
+
+
+@inlined
+def _asks_the_same(before: Any, step: Any) -> bool:
+    """And of the same model, since nothing is learned in between."""
+    return bool(
+        not before.acts & (LEARN | FORGET | ANNOUNCE)
+        and step.acts & (RANK | SAMPLE)
+        and (before.user, before.time, before.context) == (step.user, step.time, step.context)
+        and (before.user_attributes, before.unwanted) == (step.user_attributes, step.unwanted)
+    )
+
+
+@inlined
+def _starts_a_run(steps: Steps, first: int) -> bool:
+    for index in range(first + 1, first + SHARED_LIST):
+        if index == len(steps) or not _asks_the_same(steps[index - 1], steps[index]):
+            return False
+    return True
+
+
+@inlined
+def _place_in(best: Shortlist, item: int) -> int:
+    for place in range(len(best.items)):
+        if best.items[place] == item:
+            return place + 1
+    return MISS

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hitstream.events import Codes, Ranks
 from hitstream.kernels.jit import record_type
+from hitstream.ranking.shortlist import Shortlist
 
 RANK: Final = 1
 LEARN: Final = 2
@@ -50,5 +51,7 @@ class Job(NamedTuple):
     lists: Codes
     """Has no columns unless lists are wanted."""
     list_scores: NDArray[np.float64]
+    shared_list: Shortlist
+    """Room for `depth` items."""
     times: NDArray[Any]
     """One row of TIMES: the nanoseconds of those steps that were timed."""

@@ -17,6 +17,10 @@ class Shortlist(NamedTuple):
     scores: NDArray[np.float64]
 
 
+def empty_shortlist(length: int) -> Shortlist:
+    return Shortlist(np.empty(length, np.int32), np.empty(length))
+
+
 @inlined
 def start_shortlist(shortlist: Shortlist) -> None:
     for place in range(len(shortlist.items)):

@@ -17,7 +17,9 @@ from hitstream.scoreboard.groups import GROUPS
 from hitstream.scoreboard.statistics import ALPHA, CRITICAL, is_hit
 from hitstream.scoreboard.verdict import (
     BURST_SCALE,
+    EARLY_LEAD,
     FIRST_BLOCK,
+    LONG_BLOCK,
     MAX_BLOCKS,
     MIN_BLOCKS,
     MIN_EFFECTIVE_GROUPS,
@@ -65,6 +67,8 @@ def first_verdict(differences, groups, pairs):
             totals[n // FIRST_BLOCK] = lead
         # No margin is within three standard errors of independent events, which spares most looks.
         if n % LOOK or n < MIN_BLOCKS * FIRST_BLOCK or lead**2 <= 9 * disagreements:
+            continue
+        if n < MIN_BLOCKS * LONG_BLOCK and abs(lead) <= EARLY_LEAD:
             continue
         size = FIRST_BLOCK
         while n >= MAX_BLOCKS * size:

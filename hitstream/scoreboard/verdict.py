@@ -26,6 +26,8 @@ MAX_BLOCKS: Final = 64
 MIN_GROUPS: Final = 16
 MIN_EFFECTIVE_GROUPS: Final = 8
 RHO: Final = 2000
+EARLY_LEAD: Final = 640
+"""Hits. A young stream may be one long burst, which no block can show. So only a lead of this size is called early."""
 
 Floats = NDArray[np.float64]
 
@@ -119,8 +121,9 @@ class Evidence:
         """Half the width of the interval, by time and by users; infinite while something `lacks`."""
         if self.lacks():
             return Margins(by_time=np.full(len(self.sums), np.inf), by_users=np.full(len(self.sums), np.inf))
+        least = EARLY_LEAD / self.events if self.events < MIN_BLOCKS * LONG_BLOCK else 0
         return Margins(
-            by_time=self._margin(*self._time_variance(), pairs),
+            by_time=np.maximum(self._margin(*self._time_variance(), pairs), least),
             by_users=self._margin(*self._user_variance(), pairs),
         )
 

@@ -83,5 +83,6 @@ def interval(differences, pairs, groups=None):
         bound = margin_by_time(differences, pairs, 1000, 0)
     else:
         bound = max(margin_by_time(differences, pairs, 250, 500), margin_by_users(differences, groups, pairs))
+        bound = max(bound, 640 / len(differences)) if len(differences) < 16_000 else bound
     mean = sum(differences) / len(differences)
     return [mean - bound, mean + bound]

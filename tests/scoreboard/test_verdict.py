@@ -76,7 +76,12 @@ def test_a_verdict_stands_while_groups_begin_to_arrive(grouped):
 
 @pytest.mark.parametrize(
     ("bursts", "difference", "pairs"),
-    [(NONE, 0.03, 1), (Bursts(50, 0.75), 0.08, 28), (Bursts(500, 0.65, one_user=True), 0.15, 1)],
+    [
+        (NONE, 0.015, 1),
+        (NONE, 0.07, 1),
+        (Bursts(50, 0.75), 0.08, 28),
+        (Bursts(500, 0.65, one_user=True), 0.15, 1),
+    ],
 )
 def test_the_simulations_twin_calls_at_the_same_look_as_the_product(bursts, difference, pairs):
     def first_call(differences, groups):
@@ -118,6 +123,12 @@ def test_equal_models_rarely_get_a_verdict_though_mcnemar_often_calls_one(
     verdict, mcnemar = false_calls(models, streams, 100_000, bursts, disagreement)
     assert verdict <= 0.01
     assert mcnemar > 0.4
+
+
+def test_a_first_spell_of_five_points_is_not_called_before_it_could_be_seen_to_end():
+    spell, groups = stream(16_000, difference=0.05)
+    spell[8000:] *= -1
+    assert first_verdict(spell, groups, 1) == np.inf
 
 
 @pytest.mark.long

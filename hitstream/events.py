@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, Final, Generic, Literal, Self, TypeVar, get_args
+from typing import Any, Final, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,6 +81,15 @@ class Query:
             object.__setattr__(self, "exclude", frozenset(as_ids(self.exclude)))
         if self.served is not None and not set(map(type, self.served)) <= {str}:
             object.__setattr__(self, "served", as_ids(self.served))
+
+
+class Ranking(NamedTuple):
+    """The answer to a query, best first."""
+
+    items: list[str]
+    scores: list[float] | None = None
+    """They compare within one answer alone. None for an own model that gives only a list."""
+    reasons: list[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,12 @@
 """A consumer's checkpoint, opened as a model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hitstream import checkpoints
+from hitstream.checkpoints import Meta
 from hitstream.errors import HitstreamError
 from hitstream.models.registry import MODELS
 from hitstream.models.specs import Spec
@@ -17,22 +19,27 @@ def load(path: str | Path, own: type | None = None) -> Any:
 
     A file never chooses code to run, so for an own model, pass its class.
     """
+    return load_engine(path, lambda _: own).runner.model
+
+
+def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> Prequential:
+    """`class_of` is given what was saved of the model's name, kind and settings, and may answer with an own class."""
     meta, arrays = checkpoints.load(path)
     saved = meta.get("model")
     if not isinstance(saved, dict):
         raise HitstreamError(
             f"{path} holds no model. Name one that `evaluate --save` wrote, or a consumer's state folder."
         )
-    if own is None and saved["kind"] not in MODELS:
+    if (own := class_of(saved)) is None and saved["kind"] not in MODELS:
         raise HitstreamError(
             f"{path} holds the own model {saved['kind']}. Pass its class: load(path, MyModel)."
         )
-    spec = replace(Spec.of(own or saved["kind"], **saved["settings"]), kind=saved["kind"])
+    spec = Spec.of(own or saved["kind"], saved.get("name"), **saved["settings"])
     if own:  # no results go on from here, so the caller decides which code may read the state
         saved = saved | {"revision": None}
-    engine = Prequential(spec, Protocol.stored(saved["protocol"]))
+    engine = Prequential(replace(spec, kind=saved["kind"]), Protocol.stored(saved["protocol"]))
     engine.restore(saved, arrays)
     if not engine.protocol.learn_delay:
         engine.finish()
-    engine.runner.vocabulary.renumber_items(engine.items)  # those that still waited out --learn-delay
-    return engine.runner.model
+    engine.planner.drop_waiting()  # those that still waited out --learn-delay
+    return engine

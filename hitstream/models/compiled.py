@@ -1,9 +1,11 @@
 """The base of the compiled models: their tables grow by themselves, and they work alone, with text ids."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from io import BytesIO
-from operator import le
+from operator import add
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,22 @@ from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, under, within
 from hitstream.errors import Diverged
-from hitstream.events import Codes, Column, Detail, Event, Query, as_id
+from hitstream.events import Codes, Column, Detail, Event, Query, Ranking, as_id
 from hitstream.kernels.jit import SUPPLIED, TRUE, entry_point
 from hitstream.models.built_in import BuiltIn
 from hitstream.models.operations import Operations, coded_query, keep_attributes, target_of
 from hitstream.models.tables.ids import Values
-from hitstream.models.tables.state import carried_over, filled, lasting
+from hitstream.models.tables.state import carried_over, carry_scratch_over, filled, lasting
 from hitstream.models.tables.vocabulary import PERSONAL_KINDS, STRANGER, CodedVocabulary, Sizes, Vocabulary
-from hitstream.ranking.candidates import NONE_LISTED, Candidates
-from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
+from hitstream.ranking.candidates import NO_CANDIDATES, NONE_LISTED, NOTHING_SEEN, Candidates, Seen
+from hitstream.ranking.shortlist import Shortlist, empty_shortlist, sort_shortlist, start_shortlist
 
 learn = forget = shortlist = sample = SUPPLIED
 MOST_RECENT = 512
+EARLY = 0.9
+"""So full may a table be before `grow_ahead` grows it."""
+_LENT = Sizes(contexts=1, context_values=1, user_values=1)
+"""Rows that stay as they were allocated, for what a query brings and no event has had."""
 _compiled_for = cache(Operations.within)
 
 
@@ -40,6 +46,7 @@ class CompiledModel(BuiltIn, ABC):
         self.state = self.allocate(self._room)
         self._coded: CodedVocabulary | None = None
         self._entries: dict[Any, Any] = {}
+        self._lock = RLock()  # queries share the working space
         self._attributes = {*vars(self), "_attributes", "details", "operations"}
 
     @abstractmethod
@@ -48,46 +55,46 @@ class CompiledModel(BuiltIn, ABC):
 
     def learn(self, event: Event) -> None:
         """Take in one event."""
-        vocabulary, items = self.vocabulary, self.vocabulary.learned_items
-        context, of_user = (
-            self._personal_set(kind, getattr(event, kind), event.user) for kind in PERSONAL_KINDS
-        )
-        of_item = (
-            vocabulary.sets["item_attributes"].add_one(event.item_attributes) if event.item_attributes else 0
-        )
-        type = vocabulary.type_number(event.type)
-        user, item = vocabulary.users.add_one(event.user), vocabulary.items.add_one(event.item)
-        vocabulary.learned_items = max(items, item + 1)
-        vocabulary.latest_time = max(vocabulary.latest_time, event.time)
-        self.reserve(1)
-        if not self.call(
-            _learn, user, float(event.time), context, of_user, items, NONE_LISTED, item, of_item, type
-        ):
-            raise self.diverged(f"{self.kind} diverged on {event}")
+        with self._lock:
+            self._learn_event(event)
 
     def recommend(self, query: Query, n: int) -> list[str]:
         """The best `n` of the items learned so far, best first."""
-        return self.vocabulary.best(query, n, partial(self._fill, query))
+        return self.ranking(query, n).items
+
+    def ranking(self, query: Query, n: int, explain: bool = False, seen: Seen = NOTHING_SEEN) -> Ranking:
+        """`recommend` with the scores and, from a model that can `explain`, each item's strongest reason."""
+        with self._lock:
+            ranking = self.vocabulary.best(query, n, partial(self._fill, query), seen)
+            return ranking._replace(reasons=self._reasons(query, ranking.items)) if explain else ranking
 
     def forget(self, user: str) -> None:
         """Drop the user's id, all that is kept under it, and the values that nobody else has had."""
         user = as_id(user)
-        if (number := self.vocabulary.users.numbers.get(user)) is not None:
-            self._erase(number)
-            self.vocabulary.users.release([number])
-        for kind, size in PERSONAL_KINDS.items():
-            if len(values := self.vocabulary.holders[kind].erase(user)):
-                self._clear_rows(size, values)
+        with self._lock:
+            if (number := self.vocabulary.users.numbers.get(user)) is not None:
+                self._erase(number)
+                self.vocabulary.users.release([number])
+            for kind, size in PERSONAL_KINDS.items():
+                if len(values := self.vocabulary.holders[kind].erase(user)):
+                    self._clear_rows(size, values)
+
+    def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:
+        """Grow the tables that will soon be full while queries go on. The caller alone may learn.
+
+        `queries` holds them off, for the moment of the change.
+        """
+        if (room := self._room_for(steps, EARLY)) != self._room:
+            grown = carried_over(self.state, self.allocate(room))
+            with queries:
+                carry_scratch_over(self.state, grown)
+                old, self.state, self._room = self.state, grown, room
+            del old  # freeing it takes time too
 
     def call(self, template: Any, *arguments: Any) -> Any:
         """`template(state, settings, vocabulary, *arguments)`, compiled with this model's operations."""
-        if (vocabulary := self.vocabulary.coded()) is not self._coded:
-            self._make_room()
-            self._coded = vocabulary
-        arguments = (self.state, self._record, vocabulary, *arguments)
-        if template not in self._entries:
-            self._entries[template] = entry_point(_compiled_for(self.operations, template), *arguments)
-        return self._entries[template](*arguments)
+        entry = self._entry(template, *arguments)
+        return entry(self.state, self._record, self._coded, *arguments)
 
     def sizes(self, steps: int = 0) -> Sizes:
         """Of the tables now, or at most after so many steps."""
@@ -98,6 +105,9 @@ class CompiledModel(BuiltIn, ABC):
 
     def compile_erasure(self) -> None:
         self._erase(STRANGER)
+
+    def compile_queries(self) -> None:
+        self._entry(_recommend, STRANGER, 0.0, 0, 0, NONE_LISTED, NO_CANDIDATES, empty_shortlist(1))
 
     def diverged(self, where: str) -> Diverged:
         rate = getattr(self.settings, "learn_rate", None)
@@ -138,12 +148,40 @@ class CompiledModel(BuiltIn, ABC):
         """So that a model can be copied, or sent to another process."""
         return _revived, (type(self), self.settings.model_dump(), self.vocabulary.snapshot(), self.snapshot())
 
+    def _entry(self, template: Any, *arguments: Any) -> Any:
+        if (vocabulary := self.vocabulary.coded()) is not self._coded:
+            self._make_room()
+            self._coded = vocabulary
+        if template not in self._entries:
+            compiled = _compiled_for(self.operations, template)
+            self._entries[template] = entry_point(compiled, self.state, self._record, vocabulary, *arguments)
+        return self._entries[template]
+
+    def _learn_event(self, event: Event) -> None:
+        vocabulary, items = self.vocabulary, self.vocabulary.learned_items
+        context, of_user = (
+            self._personal_set(kind, getattr(event, kind), event.user) for kind in PERSONAL_KINDS
+        )
+        of_item = (
+            vocabulary.sets["item_attributes"].add_one(event.item_attributes) if event.item_attributes else 0
+        )
+        type = vocabulary.type_number(event.type)
+        user, item = vocabulary.users.add_one(event.user), vocabulary.items.add_one(event.item)
+        vocabulary.learned_items = max(items, item + 1)
+        vocabulary.latest_time = max(vocabulary.latest_time, event.time)
+        self.reserve(1)
+        if not self.call(
+            _learn, user, float(event.time), context, of_user, items, NONE_LISTED, item, of_item, type
+        ):
+            raise self.diverged(f"{self.kind} diverged on {event}")
+
     def _make_room(self, steps: int = 0) -> None:
-        needed = self.sizes(steps)
-        if not all(map(le, needed, self._room)):
-            pairs = zip(needed, self._room, strict=True)
-            self._room = Sizes(*(room if need <= room else need + need // 2 for need, room in pairs))
-            self.state = carried_over(self.state, self.allocate(self._room))
+        if (room := self._room_for(steps)) != self._room:
+            self.state, self._room = carried_over(self.state, self.allocate(room)), room
+
+    def _room_for(self, steps: int, fullest: float = 1) -> Sizes:
+        pairs = zip(map(add, self.sizes(steps), _LENT), self._room, strict=True)
+        return Sizes(*[room if need <= fullest * room else need + need // 2 + 1 for need, room in pairs])
 
     def _clear_rows(self, size: str, rows: NDArray[np.intp]) -> None:
         """In every table that follows this field of `Sizes`."""
@@ -159,21 +197,24 @@ class CompiledModel(BuiltIn, ABC):
     def _fill(self, query: Query, candidates: Candidates, best: Shortlist) -> None:
         user = self.vocabulary.users.numbers.get(query.user, STRANGER)
         time = self.vocabulary.latest_time if query.time is None else float(query.time)
-        context, attributes = (
-            self._set("context", query.context),
-            self._set("user_attributes", query.user_attributes),
-        )
-        recent = (
-            self.vocabulary.known_items(query.recent[::-1][:MOST_RECENT]) if query.recent else NONE_LISTED
-        )
-        if not self.call(_recommend, user, time, context, attributes, recent, candidates, best):
-            raise self.diverged(f"{self.kind} diverged on {query}")
+        context, attributes = (self._lent_set(kind, getattr(query, kind)) for kind in PERSONAL_KINDS)
+        if not self.call(_recommend, user, time, context, attributes, self._recent(query), candidates, best):
+            raise self.diverged(f"{self.kind} diverged on a query")
 
-    def _set(self, kind: str, values: Values) -> int:
-        return self.vocabulary.sets[kind].add_one(values) if values and kind in self.details else 0
+    def _recent(self, query: Query) -> Codes:
+        """Latest first."""
+        return self.vocabulary.known_items(query.recent[::-1][:MOST_RECENT]) if query.recent else NONE_LISTED
+
+    def _reasons(self, query: Query, items: list[str]) -> list[str] | None:
+        """Called right after `_fill`."""
+        return None
+
+    def _lent_set(self, kind: str, values: Values) -> int:
+        return self.vocabulary.lend(kind, values) if values and kind in self.details else 0
 
     def _personal_set(self, kind: str, values: Values, user: str) -> int:
-        if number := self._set(kind, values):
+        number = self.vocabulary.sets[kind].add_one(values) if values and kind in self.details else 0
+        if number:
             self.vocabulary.holders[kind].note(np.array([number], np.int32), Column([user]))
         return number
 

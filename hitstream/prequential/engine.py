@@ -1,7 +1,7 @@
 """One model under one protocol: blocks of events go in, and each event's rank comes out."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from time import thread_time
 from typing import Any, Final, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from hitstream.arrays import Arrays, under, within
 from hitstream.errors import HitstreamError
-from hitstream.events import UNSCORED, Announcement, Attributes, Block, Notice, Query, Ranks
+from hitstream.events import UNSCORED, Announcement, Attributes, Block, Notice, Query, Ranking, Ranks
 from hitstream.identity import Identity
 from hitstream.kernels.jit import compiling
 from hitstream.models.built_in import Interface
@@ -20,7 +20,7 @@ from hitstream.prequential.planner import Planner
 from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
 from hitstream.prequential.steps import TIMES, Job, Steps
 from hitstream.protocol import Protocol
-from hitstream.ranking.candidates import NONE_LISTED
+from hitstream.ranking.candidates import NONE_LISTED, NOTHING_SEEN
 from hitstream.ranking.shortlist import empty_shortlist
 
 RUNNERS: Final[dict[Interface, type[Runner]]] = {
@@ -126,7 +126,20 @@ class Prequential:
 
     def recommend(self, query: Query, n: int) -> list[str]:
         """From what has been learned so far."""
-        return self.runner.recommend(query, n)
+        return self.runner.ranking(query, n, False, NOTHING_SEEN).items
+
+    def serve(self, query: Query, n: int, explain: bool = False) -> Ranking:
+        """From all that has been read: the user's events that wait count as `recent`.
+
+        Under `exclude_seen`, what the user has had is left out.
+        """
+        seen, user = NOTHING_SEEN, self.runner.vocabulary.users.numbers.get(query.user)
+        if user is not None and (waiting := self.planner.waiting_items(user)):
+            query = replace(query, recent=[*waiting, *query.recent])
+        if self.protocol.exclude_seen:
+            query = replace(query, exclude={*query.exclude, *query.recent})
+            seen = seen if user is None else self.planner.seen_by(user)
+        return self.runner.ranking(query, n, explain, seen)
 
     def apply(self, notice: Notice) -> None:
         vocabulary = self.runner.vocabulary

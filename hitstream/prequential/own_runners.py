@@ -11,15 +11,15 @@ import numpy as np
 
 from hitstream.arrays import Arrays, packed, unpacked
 from hitstream.errors import HitstreamError, ModelError
-from hitstream.events import DETAILS, MISS, Attributes, Block, Event, Query
+from hitstream.events import DETAILS, MISS, Attributes, Block, Event, Query, Ranking
 from hitstream.models.contract import Attentive, Forgetful, Stateful
 from hitstream.models.own.vectors import ItemVectors
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.runners import Lists, Runner, checked_list
 from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, Job
 from hitstream.protocol import Protocol
-from hitstream.ranking.candidates import NONE_LISTED, Candidates
-from hitstream.ranking.shortlist import Shortlist
+from hitstream.ranking.candidates import NONE_LISTED, Candidates, Seen
+from hitstream.ranking.shortlist import empty_shortlist
 
 
 class OwnRunner(Runner):
@@ -76,6 +76,8 @@ class OwnRunner(Runner):
                 elif acts & FORGET:
                     self._drop(self.vocabulary.users.names[user])
                 ranking, learning = ranking + between - started, learning + perf_counter_ns() - between
+        learned = job.steps[job.steps["acts"] & (LEARN | ANNOUNCE) != 0]
+        self.vocabulary.keep_item_sets(learned["item"], learned["item_attributes"])
         job.times["ranking"], job.times["learning"] = ranking, learning
 
     def erase(self, user: str) -> None:
@@ -138,10 +140,12 @@ class VectorRunner(OwnRunner):
         super().__init__(name, model, protocol)
         self.vectors = ItemVectors(self.vocabulary.items)
 
-    def recommend(self, query: Query, n: int) -> list[str]:
+    def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
         query = replace(query, time=self.vocabulary.latest_time) if query.time is None else query
-        vector = self.vectors.as_query(self.model.query_vector(query))
-        return self.vocabulary.best(query, n, partial(self.vectors.fill, vector))
+        given, recent = self.model.query_vector(query), self.vocabulary.known_items(query.recent)
+        if given is None and len(recent):
+            return self.vocabulary.best(query, n, partial(self.vectors.fill_like, recent), seen)
+        return self.vocabulary.best(query, n, partial(self.vectors.fill, self.vectors.as_query(given)), seen)
 
     def snapshot(self) -> Arrays | None:
         arrays = super().snapshot()
@@ -158,7 +162,7 @@ class VectorRunner(OwnRunner):
         rank = MISS if item is None else self.vectors.rank(vector, candidates, item, depth)
         if not top:
             return rank, []
-        self.vectors.fill(vector, candidates, best := Shortlist(np.empty(top, np.int32), np.empty(top)))
+        self.vectors.fill(vector, candidates, best := empty_shortlist(top))
         return rank, self.vocabulary.names_of(best.items)
 
     def _learn(self, event: Event, items: int) -> None:

@@ -19,7 +19,7 @@ from hitstream.prequential.state import COUNTERS, USER, ProtocolState, Rules
 from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, MOST_SAMPLES, RANK, STEP, Steps
 from hitstream.prequential.waiting import Renumbering
 from hitstream.protocol import Protocol
-from hitstream.ranking.candidates import SEEN
+from hitstream.ranking.candidates import SEEN, Seen
 
 MOST_TYPES_LISTED: Final = 100
 
@@ -82,6 +82,14 @@ class Planner:
         counters = self.state.counters[0]
         return self.state.waiting[counters["first_waiting"] : counters["end_of_waiting"]]
 
+    def waiting_items(self, user: int) -> list[str]:
+        """Those of the user's events that wait, oldest first."""
+        waiting = self.waiting
+        return self.vocabulary.names_of(waiting["item"][waiting["user"] == user])
+
+    def seen_by(self, user: int) -> Seen:
+        return Seen(self.state.seen, self.state.users["lifetime"][user].item())
+
     def plan(self, block: Block, last: bool = False) -> Steps:
         """The steps are valid until the next call. Call `release` once the model has taken them."""
         vocabulary, learned = self.vocabulary, self.items
@@ -136,6 +144,11 @@ class Planner:
             self._keep_waiting(self.waiting[~theirs], 0)
             self._list_free_slots()
             self._renumber_unlearned([])  # an item that only those events had is no longer known
+
+    def drop_waiting(self) -> None:
+        """For a model that is taken out of its stream."""
+        self._keep_waiting(self.waiting[:0], 0)
+        self._renumber_unlearned([])
 
     def snapshot(self) -> Arrays:
         sizes = self.vocabulary.sizes()

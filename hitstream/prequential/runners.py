@@ -2,21 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Set
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from hitstream.arrays import Arrays
 from hitstream.errors import ModelError
-from hitstream.events import MISS, UNSCORED, Attributes, Block, Detail, Query
+from hitstream.events import MISS, UNSCORED, Attributes, Block, Detail, Query, Ranking
 from hitstream.models.compiled import CompiledModel
 from hitstream.models.tables.vocabulary import Vocabulary
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.loop import take_steps
 from hitstream.prequential.steps import RANK, Job
 from hitstream.protocol import Protocol
+from hitstream.ranking.candidates import EVER, Seen
 
 Lists = list[list[str] | None]
 
@@ -27,7 +29,7 @@ class Runner(ABC):
     sets: frozenset[Detail] = frozenset()
     """The details that it needs as numbers, in the steps."""
     takes_samples = False
-    filters: frozenset[Detail] = frozenset()
+    filters: frozenset[Detail] = frozenset({"item_attributes"})
     """Those that it needs as numbers to honour `Query.where`."""
     announced: Mapping[str, Attributes] = {}
     """What the ANNOUNCE steps of the next job stand for."""
@@ -41,14 +43,32 @@ class Runner(ABC):
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
         """Fill in the job's ranks and times, and the `lists` if they are wanted."""
 
-    def recommend(self, query: Query, n: int) -> list[str]:
-        """The best `n` items, none of them excluded or unavailable."""
-        time = self.vocabulary.latest_time if query.time is None else query.time
-        query = replace(query, time=time, exclude=self.vocabulary.unavailable.union(query.exclude))
-        return checked_list(self.model.recommend(query, n), query.exclude, n)
+    def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
+        """The best `n` items that the query allows, none of them unavailable or `seen`.
+
+        A model need only know `exclude`: what the filters leave out is in there too.
+        """
+        vocabulary = self.vocabulary
+        excluded = frozenset(chain(Excluded(vocabulary, *seen, EVER), query.exclude))
+        time = vocabulary.latest_time if query.time is None else query.time
+        if (only := vocabulary.filtered(query)) is None:
+            answer = self.model.recommend(replace(query, time=time, exclude=excluded), n)
+            return Ranking(checked_list(answer, excluded, n))
+        allowed = dict.fromkeys(item for item in vocabulary.names_of(only) if item not in excluded)
+        excluded = excluded.union(vocabulary.items.numbers.keys() - allowed)
+        best = checked_list(self.model.recommend(replace(query, time=time, exclude=excluded), n), excluded, n)
+        return Ranking(list(dict.fromkeys(item for item in chain(best, allowed) if item in allowed))[:n])
+
+    def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:  # noqa: B027
+        """See `CompiledModel.grow_ahead`."""
 
     def warm_up(self) -> None:  # noqa: B027 (a runner need not have compiled code)
         """Compile what an empty block does not."""
+
+    def warm_up_queries(self) -> None:
+        """Build and compile what the first query would. An own model is not called."""
+        vocabulary = self.vocabulary
+        vocabulary.items_by_value(), vocabulary.users.numbers, vocabulary.items.numbers
 
     def erase(self, user: str) -> None:
         if (number := self.vocabulary.users.numbers.get(user)) is not None:
@@ -66,7 +86,6 @@ class Runner(ABC):
 
 class CompiledRunner(Runner):
     model: CompiledModel
-    filters: frozenset[Detail] = frozenset({"item_attributes"})
 
     def __init__(self, name: str, model: CompiledModel, protocol: Protocol) -> None:
         self.name, self.model, self.vocabulary = name, model, model.vocabulary
@@ -81,11 +100,18 @@ class CompiledRunner(Runner):
             for row in np.flatnonzero(job.ranks != UNSCORED).tolist():
                 lists[row] = self.vocabulary.names_of(job.lists[row])
 
-    def recommend(self, query: Query, n: int) -> list[str]:
-        return self.model.recommend(query, n)
+    def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
+        return self.model.ranking(query, n, explain, seen)
+
+    def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:
+        self.model.grow_ahead(steps, queries)
 
     def warm_up(self) -> None:
         self.model.compile_erasure()
+
+    def warm_up_queries(self) -> None:
+        super().warm_up_queries()
+        self.model.compile_queries()
 
     def erase(self, user: str) -> None:
         self.model.forget(user)
@@ -101,6 +127,7 @@ class LoggedRunner(Runner):
     """The block path of `logged`. It looks closely only at lists that hold the event's item."""
 
     details: frozenset[Detail] = frozenset({"served"})
+    filters: frozenset[Detail] = frozenset()
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
         steps = job.steps[job.steps["acts"] & RANK != 0]

@@ -12,6 +12,18 @@ SEEN: Final = record_type([("lifetime", "i8"), ("since", "i8"), ("user", "i4"), 
 NONE_LISTED: Final = np.zeros(0, np.int32)
 
 
+class Seen(NamedTuple):
+    """One user's part of that table."""
+
+    table: NDArray[Any]
+    lifetime: int
+
+
+NOTHING_SEEN: Final = Seen(np.zeros(1, SEEN), 0)
+EVER: Final = 2**62
+"""Later than any event."""
+
+
 class Candidates(NamedTuple):
     items: int
     """Items are numbered as they were first learned, and so many were by now."""
@@ -26,6 +38,9 @@ class Candidates(NamedTuple):
     listed: NDArray[np.int32]
     """In ascending order: further items to leave out or, with `only`, all that may stay."""
     only: bool
+
+
+NO_CANDIDATES: Final = Candidates(0, True, np.zeros(0, np.bool_), *NOTHING_SEEN, 0, NONE_LISTED, False)
 
 
 @inlined
@@ -70,7 +85,13 @@ def possible(candidates: Candidates, place: int) -> int:
 def allowed(candidates: Candidates, item: int) -> bool:
     if not candidates.restricted:
         return True
-    if candidates.hidden[item] or _is_listed(candidates.listed, item) != candidates.only:
+    return _is_listed(candidates.listed, item) == candidates.only and available(candidates, item)
+
+
+@inlined
+def available(candidates: Candidates, item: int) -> bool:
+    """Allowed but for `listed`."""
+    if candidates.hidden[item]:
         return False
     return candidates.lifetime == 0 or not had(candidates.seen, candidates.lifetime, item, candidates.now)
 

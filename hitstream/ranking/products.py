@@ -9,11 +9,11 @@ from typing import Annotated, Final, NamedTuple
 import numpy as np
 
 from hitstream.arrays import Floats, Saved
-from hitstream.events import MISS
+from hitstream.events import MISS, Codes
 from hitstream.kernels.jit import compiled, inlined
 from hitstream.kernels.simd import LANES, TILE, count_bits, dot, lowest_bit
-from hitstream.ranking.candidates import Candidates, allowed, beats
-from hitstream.ranking.shortlist import Shortlist, offer
+from hitstream.ranking.candidates import NO_CANDIDATES, Candidates, allowed, available, beats
+from hitstream.ranking.shortlist import NOBODY, Shortlist, empty_shortlist, offer, sort_shortlist
 from hitstream.ranking.sketch import Sketch, contenders, draw_sketch, empty_sketch, make_probe
 
 DIVERGED: Final = -1
@@ -101,7 +101,7 @@ def list_by_product(
         return False
     if candidates.only:
         for item in candidates.listed:
-            if not candidates.hidden[item]:
+            if available(candidates, item):
                 offer(shortlist, item, dot(query, catalogue.rows[item]))
         return True
     probe = make_probe(catalogue.scratch, query, np.sqrt(squared_length))
@@ -117,6 +117,17 @@ def list_by_product(
             if allowed(candidates, item):
                 offer(shortlist, item, dot(query, catalogue.rows[item]))
     return True
+
+
+def list_like(catalogue: Catalogue, items: Codes, candidates: Candidates, shortlist: Shortlist) -> None:
+    """Fill and sort a shortlist, with the mean of these items' rows as the query."""
+    shortlist.items[:], shortlist.scores[:] = NOBODY, -np.inf
+    list_by_product(catalogue, catalogue.rows[items].mean(axis=0), candidates, shortlist)
+    sort_shortlist(shortlist)
+
+
+def compile_list_like() -> None:
+    list_like(empty_catalogue(1, LANES), np.zeros(1, np.int32), NO_CANDIDATES, empty_shortlist(1))
 
 
 @inlined

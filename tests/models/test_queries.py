@@ -1,5 +1,7 @@
 """`Query.recent`, filters, announced items, and the models that `evaluate` leaves."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
 
@@ -149,3 +151,82 @@ def test_saved_models_load_as_evaluate_left_them(tmp_path):
             assert hitstream.load(tmp_path / "models" / name).recommend(query, 5) == best != []
     assert "--overwrite" in command(*arguments, status=1).stderr
     assert "cannot call a file" in command(*arguments, "-m", "repeat,name=../up", status=1).stderr
+
+
+def varied(random, events):
+    """A query of any kind, much of it about things that the model has never met."""
+    event, new = random.choice(events), f"new {random.random()}"
+    items = [random.choice(events).item for _ in range(3)] + [new]
+    parts = {
+        "context": random.choice([event.context, {**event.context, "page": new}, {new: new, "a": "b"}]),
+        "user_attributes": {new: [new, "x"]},
+        "recent": items,
+        "exclude": items,
+        "among": items,
+        "where": {name: [*values, new] for name, values in event.item_attributes.items()},
+    }
+    return Query(random.choice([event.user, new]), **dict(random.sample(sorted(parts.items()), 2)))
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+@pytest.mark.parametrize("count", [500, pytest.param(1_000_000 // len(LEARNERS) + 1, marks=pytest.mark.long)])
+def test_asking_changes_nothing(kind, count):
+    events, random = sample_events(), Random(0)
+    asked, left_alone = (trained(Spec.of(kind), events[:300]) for _ in range(2))
+    for _ in range(count):
+        asked.ranking(varied(random, events[:300]), 5, explain=random.random() < 0.1)
+    assert asked.get_state() == left_alone.get_state()
+    for event in events[300:]:
+        asked.learn(event)
+        left_alone.learn(event)
+    assert asked.get_state() == left_alone.get_state()
+
+
+def test_threads_that_ask_at_once_get_the_lists_that_one_would():
+    events, random = sample_events(), Random(1)
+    model, queries = trained(Spec.of("blend"), events), [varied(random, events) for _ in range(3000)]
+    alone = [model.recommend(query, 10) for query in queries]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda query: model.recommend(query, 10), queries)) == alone
+
+
+@pytest.mark.parametrize("kind", ["blend", "isgd"])
+def test_growing_ahead_while_queries_go_on_changes_no_list(kind):
+    events, random = aisles(600), Random(2)
+    grown, plain = Spec.of(kind).build(), Spec.of(kind).build()
+
+    @contextmanager
+    def a_query_comes_first():
+        query = varied(random, events)
+        assert grown.recommend(query, 5) == plain.recommend(query, 5)
+        growths.append(query)
+        yield
+
+    growths = []
+    for event in events:
+        grown.learn(event)
+        plain.learn(event)
+        grown.grow_ahead(1, a_query_comes_first())
+        assert grown.ranking(Query(event.user), 5) == plain.ranking(Query(event.user), 5)
+    assert len(growths) > 10
+    assert grown.get_state() == plain.get_state()
+
+
+def test_a_factor_model_answers_a_session_with_items_like_its_own():
+    model = trained(Spec.of("raisgd"), aisles(20_000))
+    best = model.recommend(Query("a stranger", recent=["7-29", "7-28"], exclude=["7-29", "7-28"]), 3)
+    assert {item[0] for item in best} == {"7"}
+
+
+def test_blend_gives_reasons_that_are_true():
+    random, events = Random(0), []
+    for visit in range(1500):
+        hat = random.randrange(40)
+        for item in (f"hat-{hat}", f"scarf-{hat}", f"other-{int(random.paretovariate(1)) % 50}"):
+            events.append(Event(f"v{visit}", item, 1 + len(events)))
+    model = trained(Spec.of("blend"), events)
+    items, scores, reasons = model.ranking(Query("new", recent=["hat-3"]), 130, explain=True)
+    assert (items[0], reasons[0]) == ("scarf-3", "often follows hat-3")
+    assert scores == sorted(scores, reverse=True)
+    assert [item for item, reason in zip(items, reasons, strict=True) if "follows" in reason] == ["scarf-3"]
+    assert not any("hat-" in reason for reason in model.ranking(Query("new"), 130, explain=True).reasons)

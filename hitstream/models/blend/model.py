@@ -4,10 +4,12 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from hitstream.arrays import Arrays
+from hitstream.events import Query
 from hitstream.kernels.jit import inlined_view, int64, subroutine
 from hitstream.kernels.layers import BATCH
 from hitstream.models.blend.candidates import CandidateFeatures, column_of
 from hitstream.models.blend.migrations import from_revision_1
+from hitstream.models.blend.reasons import Reasons
 from hitstream.models.blend.samples import erase_samples, keep_sample, train_on_sample
 from hitstream.models.blend.scoring import assess, make_up_for_exclusions, nominate_all, traits_of
 from hitstream.models.blend.signals.attributes import announce_attributes, count_attributes
@@ -25,7 +27,7 @@ from hitstream.models.paper.factors import Seed, fill
 from hitstream.models.settings import Settings
 from hitstream.models.sparse import sparse_operations
 from hitstream.models.tables.state import lasting
-from hitstream.models.tables.vocabulary import Sizes
+from hitstream.models.tables.vocabulary import STRANGER, Sizes
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.sparse import clear_scores
 
@@ -178,6 +180,13 @@ class Blend(CompiledModel):
         if revision == 1:
             return from_revision_1(arrays, dict(lasting(self.allocate(self.sizes()))), self.settings.seed)
         return arrays
+
+    def _reasons(self, query: Query, items: list[str]) -> list[str]:
+        if not items:
+            return []
+        user = self.vocabulary.users.numbers.get(query.user, STRANGER)
+        events = self.state.history.users["events"][user].item() + len(self._recent(query))
+        return Reasons(self.state, self.vocabulary, query, events).strongest(items)
 
     def _erase(self, user: int) -> None:
         # Not in the compiled `forget`, where it would cost a search each time: an idle user has no sample waiting.

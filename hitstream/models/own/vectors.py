@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from hitstream.arrays import Floats
 from hitstream.errors import Diverged, ModelError
+from hitstream.events import Codes
 from hitstream.kernels.simd import LANES
 from hitstream.models.tables.ids import IdTable
 from hitstream.models.tables.state import carried_over
@@ -14,6 +15,7 @@ from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.products import (
     empty_catalogue,
     list_by_product,
+    list_like,
     padded,
     quantise,
     quantise_all,
@@ -68,6 +70,9 @@ class ItemVectors:
         if not list_by_product(self._catalogue, query, candidates, shortlist):
             raise Diverged("the query's vector is not finite")
         sort_shortlist(shortlist)
+
+    def fill_like(self, items: Codes, candidates: Candidates, shortlist: Shortlist) -> None:
+        list_like(self._catalogue, items, candidates, shortlist)
 
     def _checked(self, vector: ArrayLike) -> Floats:
         array = np.asarray(vector, np.float32)

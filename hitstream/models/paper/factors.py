@@ -12,15 +12,19 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hitstream.arrays import Arrays, Floats, Saved
+from hitstream.events import Query
 from hitstream.kernels.jit import SUPPLIED, inlined, inlined_view, specialised
 from hitstream.models.compiled import CompiledModel
 from hitstream.models.operations import CodedQuery, Operations, Target
 from hitstream.models.settings import Settings
 from hitstream.models.tables.randomness import Generator, draw_normal
+from hitstream.models.tables.vocabulary import STRANGER
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.products import (
     Catalogue,
+    compile_list_like,
     list_by_product,
+    list_like,
     padded,
     quantise,
     quantise_all,
@@ -149,3 +153,15 @@ class FactorModel(CompiledModel):
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
         quantise_all(self.state.items)
+
+    def compile_queries(self) -> None:
+        super().compile_queries()
+        compile_list_like()
+
+    def _fill(self, query: Query, candidates: Candidates, best: Shortlist) -> None:
+        """A user who has no vector yet gets the items whose rows are like those of the `recent` ones."""
+        recent, user = self._recent(query), self.vocabulary.users.numbers.get(query.user, STRANGER)
+        if len(recent) and not self.state.users.drawn[user]:
+            list_like(self.state.items, recent, candidates, best)
+        else:
+            super()._fill(query, candidates, best)

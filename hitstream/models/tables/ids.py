@@ -96,12 +96,22 @@ class SetTable:
         return np.fromiter(map(self.add_one, sets), np.int32, len(sets))
 
     def add_one(self, values: Values | None) -> int:
-        # A digest, because orjson's bytes each keep a buffer of 4 KB.
-        spelling = xxh3_128_intdigest(orjson.dumps(values, dict))
-        number = self._by_spelling.get(spelling)
+        number = self._by_spelling.get(digest := spelling(values))
         if number is None:
-            number = self._by_spelling[spelling] = self._add_members([*map(self._add_value, _pairs(values))])
+            number = self._by_spelling[digest] = self._add_members([*map(self._add_value, _pairs(values))])
         return number
+
+    def lend(self, values: Values) -> int:
+        """A number for one query, which adds nothing. An unknown set or value gets the one that the next would."""
+        number = self._by_spelling.get(spelling(values))
+        if number is None:
+            members = [self._value_numbers.get(pair, len(self.values)) for pair in _pairs(values)]
+            self._write(len(self), members)
+            number = self._numbers.get(array("i", members).tobytes(), len(self))
+        return number
+
+    def number_of(self, pair: tuple[str, str]) -> int | None:
+        return self._value_numbers.get(pair)
 
     def pairs_of(self, number: int) -> list[tuple[str, str]]:
         members = self.sets.values[self.sets.starts[number] : self.sets.starts[number + 1]]
@@ -127,12 +137,21 @@ class SetTable:
         new = len(self)
         number = self._numbers.setdefault(array("i", members).tobytes(), new)
         if number == new:
-            start = int(self.sets.starts[number])
-            end = start + len(members)
-            self.sets = Sets(with_room(self.sets.starts, number + 2), with_room(self.sets.values, end))
-            self.sets.values[start:end], self.sets.starts[number + 1] = members, end
+            self._write(number, members)
             self.widest = max(self.widest, len(members))
         return number
+
+    def _write(self, number: int, members: list[int]) -> None:
+        start = int(self.sets.starts[number])
+        end = start + len(members)
+        if number + 2 > len(self.sets.starts) or end > len(self.sets.values):
+            self.sets = Sets(with_room(self.sets.starts, number + 2), with_room(self.sets.values, end))
+        self.sets.values[start:end], self.sets.starts[number + 1] = members, end
+
+
+def spelling(values: Values | None) -> int:
+    """A digest, because orjson's bytes each keep a buffer of 4 KB."""
+    return xxh3_128_intdigest(orjson.dumps(values, dict))
 
 
 def _pairs(values: Values | None) -> Iterator[tuple[str, str]]:

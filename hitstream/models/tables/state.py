@@ -24,6 +24,15 @@ def carried_over(old: Any, new: Any) -> Any:
     return new
 
 
+def carry_scratch_over(old: Any, new: Any) -> None:
+    """Once more, for the arrays that are not saved. Queries write to those."""
+    for field, part in old._asdict().items():
+        if field not in _saved_names(old.__class__):
+            carried_over(part, getattr(new, field))
+        elif isinstance(part, tuple):
+            carry_scratch_over(part, getattr(new, field))
+
+
 def lasting(state: Any, path: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
     """The arrays to save, under dotted names."""
     for field, name in _saved_names(state.__class__).items():

@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, packed, under, unpacked, with_room, within
-from hitstream.events import Attributes, Codes, Column, Query
+from hitstream.events import Attributes, Codes, Column, Query, Ranking
 from hitstream.kernels.jit import inlined_view
-from hitstream.models.tables.filters import ItemsByValue
+from hitstream.models.tables.filters import ItemsByValue, common
 from hitstream.models.tables.holders import Holders
-from hitstream.models.tables.ids import IdTable, Sets, SetTable
-from hitstream.ranking.candidates import NONE_LISTED, SEEN, Candidates
-from hitstream.ranking.shortlist import NOBODY, Shortlist
+from hitstream.models.tables.ids import IdTable, Sets, SetTable, Values
+from hitstream.ranking.candidates import EVER, NONE_LISTED, NOTHING_SEEN, Candidates, Seen
+from hitstream.ranking.shortlist import NOBODY, Shortlist, empty_shortlist
 
-_NOTHING_SEEN: Final = np.zeros(1, SEEN)
 MOST_TYPES: Final = 6
 STRANGER: Final = 0
 """The user of whom nothing is ever learned."""
@@ -132,26 +131,46 @@ class Vocabulary:
         self._coded = lengths, vocabulary
         return vocabulary
 
-    def best(self, query: Query, n: int, fill: Callable[[Candidates, Shortlist], object]) -> list[str]:
-        """The names of a shortlist, which `fill` fills from the items that the query allows."""
+    def lend(self, kind: str, values: Values) -> int:
+        """See `SetTable.lend`."""
+        table = self.sets[kind]
+        sets, number = table.sets, table.lend(values)
+        if table.sets is not sets:
+            self._coded = None
+        return number
+
+    def best(
+        self, query: Query, n: int, fill: Callable[[Candidates, Shortlist], object], seen: Seen = NOTHING_SEEN
+    ) -> Ranking:
+        """A shortlist, which `fill` fills from the items that the query allows."""
+        only = self.filtered(query)
         if (n := min(n, self.learned_items)) <= 0:
-            return []
-        coded, only = self.coded(), None
-        if query.where:
-            changes = self._attribute_changes.item()
-            only = self._by_value.matching(query.where, coded.set_of_item[: self.learned_items], changes)
-        if query.among is not None:
-            among = np.unique(self.known_items(query.among))
-            only = among if only is None else np.intersect1d(only, among, assume_unique=True)
+            return Ranking([], [])
         listed = np.sort(self.known_items(query.exclude)) if query.exclude else NONE_LISTED
         if only is not None:
             listed = np.setdiff1d(only, listed, assume_unique=True) if len(listed) else only
-        shortlist = Shortlist(np.empty(n, np.int32), np.empty(n))
-        fill(
-            Candidates(self.learned_items, True, coded.hidden, _NOTHING_SEEN, 0, 0, listed, only is not None),
-            shortlist,
-        )
-        return self.names_of(shortlist.items)
+        hidden, shortlist = self.coded().hidden, empty_shortlist(n)
+        fill(Candidates(self.learned_items, True, hidden, *seen, EVER, listed, only is not None), shortlist)
+        items = self.names_of(shortlist.items)
+        scores = shortlist.scores[: len(items)].tolist()
+        if scores and scores[-1] == -inf:  # the model has no opinion of the last ones
+            scored = scores[: scores.index(-inf)]
+            scores = scored + [min([0.0, *scored[-1:]])] * (len(items) - len(scored))
+        return Ranking(items, scores)
+
+    def filtered(self, query: Query) -> Codes | None:
+        """The items that its `where` and `among` leave, in ascending order. None if it has neither."""
+        only = None
+        if query.where and self.learned_items:
+            only = self.items_by_value().matching(query.where)
+        if query.among is not None:
+            among = np.unique(self.known_items(query.among))
+            only = among if only is None else common(among, only)
+        return only
+
+    def items_by_value(self) -> ItemsByValue:
+        self._by_value.follow(self.coded().set_of_item[: self.learned_items], self._attribute_changes.item())
+        return self._by_value
 
     def known_items(self, names: Collection[str]) -> Codes:
         """The numbers of those that were learned."""
@@ -170,9 +189,13 @@ class Vocabulary:
             self.items.find(items),
             attributes.spread(self.sets["item_attributes"].add(attributes.values)),
         )
-        known = (numbers >= 0) & (numbers < self.learned_items) & (sets > 0)
-        self.coded().set_of_item[numbers[known]] = sets[known]
-        self._attribute_changes += 1
+        self.keep_item_sets(numbers, sets)
+
+    def keep_item_sets(self, items: Codes, sets: Codes) -> None:
+        known = (items >= 0) & (items < self.learned_items) & (sets > 0)
+        set_of_item, items, sets = self.coded().set_of_item, items[known], sets[known]
+        self._attribute_changes += np.count_nonzero(set_of_item[items] != sets)
+        set_of_item[items] = sets
 
     def names_of(self, shortlist: Codes) -> list[str]:
         return [self.items.names[item] for item in shortlist.tolist() if item != NOBODY]

@@ -42,6 +42,10 @@ class Damaged(HitstreamError):
     """A file is not the whole checkpoint that was written."""
 
 
+class InUse(HitstreamError):
+    """Another process holds the folder."""
+
+
 class NotSaved(HitstreamError):
     """The disk refused a checkpoint. The earlier ones are intact, so work can go on."""
 
@@ -73,7 +77,7 @@ class CheckpointFolder:
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
-            raise HitstreamError(
+            raise InUse(
                 f"Another process is using the state folder {self.path}. "
                 "Stop it, or give this one a folder of its own with --state."
             ) from None

@@ -4,7 +4,8 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Final, NamedTuple
+from pathlib import Path
+from typing import Any, Final, NamedTuple, Protocol
 
 import msgspec
 
@@ -29,22 +30,31 @@ class Saved(NamedTuple):
     arrays: Arrays
 
 
+class Folder(Protocol):
+    """What `Progress` needs of one."""
+
+    path: Path
+
+    def save(self, meta: Meta, arrays: Arrays, *, keep_previous: bool = True) -> None: ...
+
+
 def last_saved(folder: CheckpointFolder) -> Saved | None:
-    if not (found := folder.latest()):
-        return None
-    meta, arrays = found
+    return as_saved(*found, folder.path) if (found := folder.latest()) else None
+
+
+def as_saved(meta: Meta, arrays: Arrays, where: Path) -> Saved:
     if meta.get("consumer") not in range(1, VERSION + 1):
-        raise HitstreamError(f"{folder.path} is not a consumer's, or is of a later version.")
+        raise HitstreamError(f"{where} is not a consumer's, or is of a later version.")
     return Saved(msgspec.convert(meta["setup"], Setup), meta, arrays)
 
 
-def refuse_other(folder: CheckpointFolder, saved: Saved, setup: Setup, shard: int) -> None:
+def refuse_other(where: Path, saved: Saved, setup: Setup, shard: int) -> None:
     conflict = setup.conflict(saved.setup)
     if not conflict and saved.meta["shard"] != shard:
         conflict = f"the shard is {saved.meta['shard'] + 1}, not {shard + 1}"
     if conflict:
         raise HitstreamError(
-            f"The checkpoint in {folder.path} is of another consumer: {conflict}. "
+            f"The checkpoint in {where} is of another consumer: {conflict}. "
             "It is left untouched. Start this one like that one, or give it an empty --state folder, "
             "and a name=… of its own if it is to run beside the earlier one."
         )
@@ -55,7 +65,7 @@ class Progress:
 
     def __init__(
         self,
-        folder: CheckpointFolder,
+        folder: Folder,
         engine: Prequential,
         reader: EventReader,
         every: float | None,

@@ -102,7 +102,7 @@ def consume(
             shards=shards,
         )
         if last and folder:
-            refuse_other(folder, last, setup, index)
+            refuse_other(folder.path, last, setup, index)
         _check_welcome(run, setup)
         is_new, is_blank, progress = not last, not (last and last.meta["model"]), None
         if checkpointing and folder:

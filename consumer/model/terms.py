@@ -62,14 +62,23 @@ def described(protocol: Protocol) -> str:
     return " ".join(options) or "the default protocol"
 
 
+def known_protocol(run: Run) -> Protocol | None:
+    """For a reader that has no say in it. The events topic must exist."""
+    return _claimed(run, topic_id(run.cluster, run.events)) or _of_oldest_results(run)
+
+
+def _of_oldest_results(run: Run) -> Protocol | None:
+    """A run from 0.1.0 made no claim, and a cluster may not allow one."""
+    stream = find_stream(run)
+    return next((status.protocol for status in statuses(run) if status.stream == stream), None)
+
+
 def _remembered(run: Run, asked: Protocol) -> Protocol:
     ensure_topic(run.cluster, run.events)
     topic = topic_id(run.cluster, run.events)
     if claimed := _claimed(run, topic):
         return claimed
-    # A run from 0.1.0 made no claim, and a cluster may not allow one. Then the oldest results tell.
-    stream = find_stream(run)
-    protocol: Protocol = next((s.protocol for s in statuses(run) if s.stream == stream), asked)
+    protocol = _of_oldest_results(run) or asked
     if not memory.can_remember(run, "consumers that start together may take different protocols"):
         return protocol
     claim = msgspec.json.encode(_Claim(topic=topic, protocol=protocol.as_dict()))

@@ -60,6 +60,10 @@ class Run:
             raise HitstreamError(f"--position-topic needs a topic of its own, not {positions!r}.")
         return cls(cluster, name, events, results, group_prefix, transactional_id, positions)
 
+    @property
+    def impressions(self) -> str:
+        return f"{self.events}.impressions"
+
     def group(self, reader: str) -> str:
         return f"{self.group_prefix}.{reader}"
 

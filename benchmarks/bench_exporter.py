@@ -31,7 +31,7 @@ def fill(run, events):
     setups = [
         Setup(stream="9f2c41d7", model=name, type=name, settings={}, protocol=Protocol()) for name in MODELS
     ]
-    writers = list(map(ResultWriter, setups))
+    writers = [ResultWriter(setup, block_bytes=sender.most_bytes if run.blocks else None) for setup in setups]
     for first in range(0, events, BLOCK):
         for writer in writers:
             ranks = (random.integers(1, 21, BLOCK) * (random.random(BLOCK) < 0.2)).astype(np.uint8)

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.errors import HitstreamError
-from hitstream.events import DETAILS, Announcement, Block, Notice
+from hitstream.events import Announcement, Block, Notice
 from hitstream.logs.fields.clock import is_timed
 from hitstream.logs.fields.mapping import FieldMapping
 from hitstream.logs.log import Log
 from hitstream.logs.options import LogOptions
 from hitstream.transport import memory
+from hitstream.transport.blocks.events import cut
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import Tail, read_tail
 from hitstream.transport.records import encode
@@ -194,12 +195,5 @@ def paced(
                 return
             due = int(np.searchsorted(moments + origin, clock(), side="right"))
             if due > done:
-                yield _cut(part, done, due)
+                yield cut(part, done, due)
                 done = due
-
-
-def _cut(block: Block, start: int, end: int) -> Block:
-    rows = np.arange(start, end)
-    columns = {name: getattr(block, name) for name in ("user", "item", *DETAILS)}
-    taken = {name: column.take(rows) for name, column in columns.items() if column is not None}
-    return replace(block, first=block.first + start, time=block.time[start:end], **taken)

@@ -30,7 +30,7 @@ from hitstream.transport.topics import Run, refuse_compacted
 STATUS_SECONDS: Final = 1
 BATCH_SECONDS: Final = 0.2
 """Batches are sized to take about this long, so that a slow model still shows results and heeds a signal."""
-MOST_EVENTS: Final = 4000
+MOST_EVENTS: Final = 8192
 log = logging.getLogger(__name__)
 
 
@@ -119,7 +119,9 @@ def consume(
             f"{spec.name} reads {run.events} from event {reader.next_seq:,} under {described(protocol)}, "
             f"writes to {run.results}, and keeps {kept}."
         )
-        results = ResultWriter(setup, index, spec.text, spec.incumbent)
+        results = ResultWriter(
+            setup, index, spec.text, spec.incumbent, sender.most_bytes if run.blocks else None
+        )
         loop = _Loop(run, engine, reader, sender, results, progress, Vitals(engine, shard))
         loop.tell()
         if is_new:  # another of this name may have started at the same moment

@@ -19,7 +19,7 @@ from hitstream.cli.options.groups import with_groups
 from hitstream.cli.parts import broker, consume, replay
 from hitstream.cli.report import report
 from hitstream.cli.run import demo, run
-from hitstream.cli.status import retire, status
+from hitstream.cli.status import retire, status, tail
 from hitstream.cli.study import audit, reproduce, tune
 from hitstream.cli.up import init, up
 from hitstream.errors import HitstreamError, Unreachable
@@ -33,7 +33,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Keep a comparison running": [init, up, status, retire],
     "Study the results": [report, tune, audit, reproduce],
     "Look around": [describe, generate, models],
-    "Run the parts on Kafka": [broker, replay, relay, notify, consume, export],
+    "Run the parts on Kafka": [broker, replay, relay, notify, consume, export, tail],
 }
 
 # A traceback that showed local variables could show a Kafka password.

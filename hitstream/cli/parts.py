@@ -123,7 +123,7 @@ def broker() -> None:
 
 
 def _shard(text: str) -> tuple[int, int]:
-    from hitstream.transport.results import MAX_SHARDS
+    from hitstream.transport.records import MAX_SHARDS
 
     match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
     if not (match and 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS):

@@ -121,7 +121,7 @@ def _compare(
         if kafka.given:
             name = options.run or f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
         else:
-            kafka = replace(kafka, broker=stack.enter_context(embedded_broker()))
+            kafka = kafka.on_own_broker(stack.enter_context(embedded_broker()))
         place = kafka.open(name)
         plan = Plan(
             log=log,

@@ -1,9 +1,10 @@
-"""`status` and `retire`."""
+"""`status`, `retire` and `tail`."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -64,6 +65,32 @@ def retire(
         )
     else:
         print(f"{model} is retired already.")
+
+
+def tail(
+    ctx: typer.Context,
+    kafka: KafkaOptions,
+    which: Annotated[
+        Literal["events", "results"], typer.Argument(metavar="TOPIC", help="events or results.")
+    ] = "events",
+    run: RunName = DEFAULT_RUN,
+    last: Annotated[int, typer.Option("--last", "-n", metavar="N", min=0, help="How many lines.")] = 10,
+    everything: Annotated[bool, typer.Option("--all", help="All that Kafka still has.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Then print what comes, until Ctrl-C.")
+    ] = False,
+) -> None:
+    """Print a run's latest records as JSON lines. A block gives a line for each of its events or results."""
+    from hitstream.transport.blocks import lines
+
+    place = _open(ctx, kafka, run)
+    if follow:
+        place.cluster.longest_wait = float("inf")
+    for batch in filter(None, lines.tail(place, which, None if everything else last, follow)):
+        sys.stdout.buffer.write(b"\n".join(batch) + b"\n")
+        if follow:
+            sys.stdout.buffer.flush()
+    sys.stdout.buffer.flush()
 
 
 def _open(ctx: typer.Context, kafka: KafkaOptions, name: str) -> "Run":

@@ -14,8 +14,9 @@ from hitstream.logs.describe import describe
 from hitstream.logs.fields.cells import BETWEEN, coded_type
 from hitstream.logs.log import Log
 from hitstream.protocol import Protocol
+from hitstream.transport.blocks.events import decode, events_in
 from hitstream.transport.ends import short_reader
-from hitstream.transport.records import EventRecord, decode
+from hitstream.transport.records import EventRecord
 from hitstream.transport.topics import Run, partitions_of
 
 
@@ -69,7 +70,9 @@ def _batches(run: Run, stream: str, end_seq: int) -> Iterator[pl.DataFrame]:
     with closing(short_reader(run, run.events)) as receiver:
         for messages in receiver.read_to({0: receiver.span()[1]}):
             records = [decode(message.value()) for message in messages if message.partition() == 0]
-            rows = [_row(r) for r in records if isinstance(r, EventRecord) and r.stream == stream]
+            rows = [
+                _row(event) for record in records for event in events_in(record) if event.stream == stream
+            ]
             if rows:
                 yield pl.DataFrame(rows, infer_schema_length=None)
                 if rows[-1]["seq"] + 1 == end_seq:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from hitstream.transport import memory
+from hitstream.transport.blocks.events import EventBlock, decode
 from hitstream.transport.identity import Lost
 from hitstream.transport.receiver import Receiver
-from hitstream.transport.records import EventRecord, Marker, decode
+from hitstream.transport.records import EventRecord, Marker
 from hitstream.transport.topics import Run
 
 T = TypeVar("T")
+Numbered = EventRecord | EventBlock | Marker
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Tail:
         return self.stream[8:] == log[:8]
 
 
-def read_head(run: Run) -> EventRecord | Marker | None:
+def read_head(run: Run) -> Numbered | None:
     """The oldest numbered record. Its stream is the topic's stream, and records of any other are foreign."""
     return _look(run, _head)
 
@@ -54,6 +56,7 @@ def read_tail(run: Run) -> Tail | None:
 def short_reader(run: Run, topic: str) -> Receiver:
     """A reader that leaves no trace of its progress, and fetches little ahead."""
     little = {"max.partition.fetch.bytes": "65536", "queued.min.messages": "1000", "fetch.wait.max.ms": "5"}
+    little["queued.max.messages.kbytes"] = "2048"
     return Receiver(run.cluster, topic, run.group("glance"), follows=False, settings=little)
 
 
@@ -93,7 +96,7 @@ def _look_with(receiver: Receiver, look: Callable[[Receiver, int, int], T]) -> T
                 raise
 
 
-def _head(receiver: Receiver, oldest: int, end: int) -> EventRecord | Marker | None:
+def _head(receiver: Receiver, oldest: int, end: int) -> Numbered | None:
     return next(_numbered(receiver, oldest, end), None)
 
 
@@ -105,20 +108,25 @@ def _tail(receiver: Receiver, oldest: int, end: int) -> Tail | None:
     while True:
         start = max(oldest, end - reach)
         own = [record for record in _numbered(receiver, start, end) if record.stream == head.stream]
-        events = [record for record in own if isinstance(record, EventRecord)]
+        events = [record for record in own if not isinstance(record, Marker)]
         if events or start == oldest:
             break
         reach *= 16
-    last, time = own[-1], events[-1].time if events else None
+    last, time = own[-1], _last_time(events[-1]) if events else None
     if isinstance(last, Marker):
         return Tail(last.stream, last.seq, "ended" if last.kind == "end" else "open", time)
-    return Tail(last.stream, last.seq + 1, "open" if last.live else "replaying", time, last.live)
+    next_seq = last.seq + (len(last) if isinstance(last, EventBlock) else 1)
+    return Tail(last.stream, next_seq, "open" if last.live else "replaying", time, last.live)
 
 
-def _numbered(receiver: Receiver, start: int, end: int) -> Iterator[EventRecord | Marker]:
+def _last_time(record: EventRecord | EventBlock) -> float:
+    return float(record.unpacked().time[-1]) if isinstance(record, EventBlock) else record.time
+
+
+def _numbered(receiver: Receiver, start: int, end: int) -> Iterator[Numbered]:
     receiver.seek({0: start})
     for messages in receiver.read_to({0: end}, 1000):
         for message in messages:
             record = decode(message.value())
-            if message.partition() == 0 and isinstance(record, EventRecord | Marker):
+            if message.partition() == 0 and isinstance(record, Numbered):
                 yield record

@@ -14,6 +14,8 @@ from hitstream.transport.topics import Run, ensure_topic
 
 COMMIT_SECONDS: Final = 1
 STUCK_SECONDS: Final = 30
+BATCH_BYTES: Final = 4 << 20
+"""About the most that one `receive` gives, since a record may be a block of thousands of events."""
 
 
 class Receiver:
@@ -48,6 +50,7 @@ class Receiver:
         self._bookmark = Bookmark(cluster, topic, offsets.get(0, 0)) if holds_back else None
         self._assigned = {p: offsets[p] if p in offsets else self.span(p)[0] for p in partitions}
         self._committed, self._commit_at = dict[int, int](), time.monotonic() + COMMIT_SECONDS
+        self._record_bytes = 1
         self.seek({})
 
     @property
@@ -83,7 +86,12 @@ class Receiver:
         if self._follows:
             self._show_progress()
         first = self.consumer.poll(timeout)
-        messages = [] if first is None else [first, *self.consumer.consume(limit - 1, 0)]
+        messages = []
+        if first is not None:
+            more = min(limit - 1, BATCH_BYTES // max(self._record_bytes, len(first)))
+            messages = [first, *self.consumer.consume(more, 0)]
+            sample = messages[:: len(messages) // 16 + 1]
+            self._record_bytes = 1 + sum(map(len, sample)) // len(sample)
         if any(map(Message.error, messages)):
             for error in filter(None, map(Message.error, messages)):
                 self._judge(error)

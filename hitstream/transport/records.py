@@ -26,6 +26,9 @@ Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_BYTES)]
 Values = Annotated[tuple[Value, ...], Meta(max_length=MAX_CELL_VALUES)]
 Stream = Annotated[str, Meta(min_length=1, max_length=64)]
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
+MAX_SHARDS: Final = 1024
+Shard = Annotated[int, Meta(ge=1, le=MAX_SHARDS)]
+Time = Annotated[float, Meta(ge=0, le=1e18)]
 MALFORMED: Final = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 

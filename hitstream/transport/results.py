@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from operator import attrgetter
 from typing import Annotated, Any, Final, Literal, NamedTuple
 
@@ -19,18 +20,17 @@ from msgspec.structs import force_setattr
 from numpy.typing import NDArray
 
 from hitstream.errors import HitstreamError
-from hitstream.events import MISS, UNSCORED, Ranks
+from hitstream.events import UNSCORED, Ranks
 from hitstream.identity import Identity, Revision
 from hitstream.protocol import MAX_CUTOFF, Protocol
-from hitstream.transport.records import MALFORMED, Id, Seq, Stream
+from hitstream.transport.blocks.events import is_block
+from hitstream.transport.blocks.results import LATENCY, ResultBlock, decode_results
+from hitstream.transport.records import MALFORMED, Id, Seq, Shard, Stream, Time
 
-MAX_SHARDS: Final = 1024
 REPORT_SECONDS: Final = 5
 """Between two reports of the relay."""
 LONGEST_REASON: Final = 500
-Shard = Annotated[int, Meta(ge=1, le=MAX_SHARDS)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
-Time = Annotated[float, Meta(ge=0, le=1e18)]
 _TERMS: Final = {"stream": "stream", "model": "name", "start": "first event", "shards": "number of shards"}
 
 
@@ -200,15 +200,25 @@ class Batch:
 class ResultWriter:
     """Makes one consumer's records. Its first must be a status, or readers cannot place the results."""
 
-    def __init__(self, setup: Setup, shard: int = 0, spec: str = "", incumbent: bool = False) -> None:
-        """`shard` counts from 0 here, and from 1 in records, as on the command line."""
+    def __init__(
+        self,
+        setup: Setup,
+        shard: int = 0,
+        spec: str = "",
+        incumbent: bool = False,
+        block_bytes: int | None = None,
+    ) -> None:
+        """`shard` counts from 0 here, and from 1 in records, as on the command line.
+
+        With `block_bytes`, results come in blocks of up to that size.
+        """
         self.key = f"{setup.model}/{shard + 1}".encode()
         self._setup, self._shard, self._spec, self._incumbent = setup, shard, spec, incumbent
         fingerprint = hashlib.sha256(msgspec.json.encode(setup, order="sorted")).hexdigest()[:12]
-        self._author = {"v": 1} | Author(
+        self._author: dict[str, Any] = {"v": 1} | Author(
             stream=setup.stream, model=setup.model, setup=fingerprint, shard=shard + 1
         )._asdict()
-        self._head = msgspec.json.encode(self._author)[:-1].replace(b"%", b"%%")
+        self._block_bytes = block_bytes
         self._ranking = self._learning = 0.0
 
     def results(
@@ -228,18 +238,21 @@ class ResultWriter:
         if not (numbers := range(first, first + len(ranks))[own]):
             return []
         now, each = time.time(), 1e6 / len(numbers)
-        times = (self._ranking + self._learning) * each, self._learning * each, now
+        block = ResultBlock(
+            **self._author,
+            kind="results",
+            seq=numbers.start,
+            step=numbers.step,
+            rank=ranks[own].tobytes(),
+            group=groups[own].tobytes(),
+            micros=(self._ranking + self._learning) * each,
+            learn_micros=self._learning * each,
+            at=now,
+            latency_micros=(np.maximum(now - produced[own], 0) * 1e6).astype(LATENCY).tobytes(),
+            top=None if top is None else top[own],
+        )
         self._ranking = self._learning = 0.0
-        shared = b'"micros":%.6g,"learn_micros":%.6g,"at":%.3f' % times
-        template = self._head + b',"seq":%d,"group":%d,%b,' + shared + b',"latency_micros":%d}'
-        outcomes = map(_OUTCOMES.__getitem__, ranks[own].tobytes())
-        latencies = (np.maximum(now - produced[own], 0) * 1e6).astype(np.int64).tolist()
-        rows = zip(numbers, groups[own].tobytes(), outcomes, latencies, strict=True)
-        records = list(map(template.__mod__, rows))
-        if top is None:
-            return records
-        lists = map(msgspec.json.encode, top[own])
-        return [b'%b,"top":%b}' % (record[:-1], items) for record, items in zip(records, lists, strict=True)]
+        return list(block.packed(self._block_bytes)) if self._block_bytes else block.singles()
 
     def status(
         self,
@@ -268,10 +281,10 @@ class ResultWriter:
 def read_results(values: Iterable[Any]) -> Batch:
     """Sort the values of Kafka records by kind and author."""
     batch = Batch()
-    groups: defaultdict[tuple[str, str, str, int], list[_Result]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, str, int], list[Any]] = defaultdict(list)
     for value in values:
         try:
-            result = _decode_result(value)
+            result = decode_results(value) if is_block(value) else _decode_result(value)
         except (*MALFORMED, TypeError) as fault:
             try:
                 match msgspec.json.decode(value, type=_Kind).kind:
@@ -289,7 +302,39 @@ def read_results(values: Iterable[Any]) -> Batch:
     return batch
 
 
-def _columns(group: list[_Result]) -> ResultColumns:
+def _columns(group: list[Any]) -> ResultColumns:
+    parts = [
+        (_of_singles if form is _Result else _of_blocks)(list(run)) for form, run in groupby(group, type)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in ResultColumns._fields[:-1])
+    return ResultColumns._make([*arrays, parts[-1].at])
+
+
+def _of_blocks(blocks: list[ResultBlock]) -> ResultColumns:
+    counts = np.array([len(block.rank) for block in blocks])
+
+    def joined(name: str, kind: Any) -> NDArray[Any]:
+        return np.frombuffer(b"".join(map(attrgetter(name), blocks)), kind)
+
+    def each(name: str) -> NDArray[Any]:
+        return np.array(list(map(attrgetter(name), blocks)))
+
+    both, learning, steps = each("micros") / 1e6, each("learn_micros") / 1e6, each("step")
+    origins = each("seq") - steps * (counts.cumsum() - counts)
+    return ResultColumns(
+        seq=origins.repeat(counts) + steps.repeat(counts) * np.arange(counts.sum()),
+        ranks=joined("rank", np.uint8),
+        groups=joined("group", np.uint8).astype(np.int16),
+        rank_seconds=np.maximum(both - learning, 0).repeat(counts),
+        learn_seconds=learning.repeat(counts),
+        latency=joined("latency_micros", LATENCY) / 1e6,
+        at=blocks[-1].at,
+    )
+
+
+def _of_singles(group: list[_Result]) -> ResultColumns:
     def column(name: str, kind: type[Any] = np.float64) -> NDArray[Any]:
         return np.fromiter(map(attrgetter(name), group), kind, len(group))
 
@@ -309,7 +354,3 @@ def _columns(group: list[_Result]) -> ResultColumns:
 
 _decode_result: Final = msgspec.json.Decoder(_Result).decode
 _decode_status: Final = msgspec.json.Decoder(Status).decode
-_OUTCOMES: Final = [
-    *(b'"scored":true,"rank":%d,"hit":%b' % (r, b"false" if r == MISS else b"true") for r in range(UNSCORED)),
-    b'"scored":false,"rank":null,"hit":false',
-]

@@ -27,9 +27,11 @@ class Sender:
                 errors.append(error)
 
         largest = int(topic_settings(cluster, topic).get("max.message.bytes", 2**31))
+        self.most_bytes = min(1_000_000, largest * 3 // 4)
+        """Of a batch, which compression can make larger."""
         self.producer = cluster.producer(
             {"message.timeout.ms": 0, "on_delivery": note, "delivery.report.only.error": True, **settings},
-            {"batch.size": min(1_000_000, largest * 3 // 4)},  # compression can make a batch larger
+            {"batch.size": self.most_bytes},
         )
         self._gate = Gate(cluster, topic) if cluster.kind.drops_unread else None
 

@@ -28,6 +28,8 @@ class Run:
     transactional_id: str
     positions: str
     """The compacted topic of what outlasts retention: see `memory`."""
+    blocks: bool = False
+    """Whether this process writes events and results in blocks. Readers take either form."""
 
     @classmethod
     def named(

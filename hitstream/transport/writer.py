@@ -10,12 +10,14 @@ from typing import Any, Final, Literal, Self
 from confluent_kafka import KafkaError, KafkaException
 
 from hitstream.errors import HitstreamError
-from hitstream.events import Block, Notice
+from hitstream.events import DETAILS, Block, Notice
 from hitstream.transport import memory
+from hitstream.transport.blocks.events import pack
 from hitstream.transport.ends import read_tail
 from hitstream.transport.records import (
     EventRecord,
     Marker,
+    as_block,
     encode,
     encode_block,
     encode_events,
@@ -90,13 +92,17 @@ class EventWriter:
             self.write_notices([part])
         else:
             self._remember_notices()
-            self._send(encode_block(part, self.stream, self.next_seq, self._live))
+            self._send(self._encoded(part))
             self.next_seq += len(part)
             if len(part):
                 self._written.time = float(part.time[-1])
 
     def write_live(self, events: Sequence[EventRecord]) -> None:
-        """As `write`, for events that are records already. They are numbered in place."""
+        """As `write`, for events that are records already. They may be numbered in place."""
+        if self._run.blocks:
+            self._send(self._encoded(as_block(events, DETAILS)))
+            self.next_seq += len(events)
+            return
         stream = self.stream
         for seq, event in enumerate(events, self.next_seq):
             event.stream, event.seq, event.live = stream, seq, True
@@ -118,7 +124,7 @@ class EventWriter:
             self.commit()
             return
         self._direct = self._direct or Sender(self._run.cluster, self._run.events)
-        self._direct.send(encode_block(block, self.stream, self.next_seq))
+        self._direct.send(self._encoded(block))
         self._direct.flush()
         self.next_seq += len(block)
         self._written.time = float(block.time[-1])
@@ -150,6 +156,11 @@ class EventWriter:
             if self._fenced:
                 self._persist("commit as", lambda: self._producer.commit_transaction(1))
                 self._began, self._committed_at = None, time.monotonic()
+
+    def _encoded(self, block: Block) -> list[bytes]:
+        if self._run.blocks:
+            return list(pack(block, self.stream, self.next_seq, self._live, self._sender.most_bytes))
+        return encode_block(block, self.stream, self.next_seq, self._live)
 
     def _remember_notices(self) -> None:
         notices, self._notices = self._notices, []

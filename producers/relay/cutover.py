@@ -22,9 +22,10 @@ from hitstream.errors import HitstreamError
 from hitstream.logs.fields.clock import written
 from hitstream.logs.fields.mapping import NAMED_DETAILS
 from hitstream.producers.relay.position import CutOverState
+from hitstream.transport.blocks.events import decode, events_in
 from hitstream.transport.ends import Tail, short_reader
 from hitstream.transport.memory import newest_first
-from hitstream.transport.records import EventRecord, decode
+from hitstream.transport.records import EventRecord
 from hitstream.transport.topics import Run
 
 MAX_OVERLAP: Final = 1_000_000
@@ -88,9 +89,8 @@ def carried_by_history(run: Run, stream: str, before: int | None) -> frozenset[s
 
 def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord, None, None]:
     with closing(short_reader(run, run.events)) as receiver:
-        for record in (decode(message.value()) for message in newest_first(receiver, before)):
-            if isinstance(record, EventRecord) and record.stream == stream:
-                yield record
+        for message in newest_first(receiver, before):
+            yield from (event for event in events_in(decode(message.value()))[::-1] if event.stream == stream)
 
 
 class CutOver:

@@ -1,9 +1,9 @@
 """The options that say where a run lives, and what every command on Kafka does about signals and messages."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -49,6 +49,11 @@ class KafkaOptions:
         str | None, _option("transactional-id", "NAME", "In place of hitstream.{run}.writer.")
     ] = None
 
+    records: Annotated[
+        Literal["single", "blocks"] | None,
+        _option("records", "FORM", "Write single JSON records, or blocks, which are much faster."),
+    ] = None
+
     @property
     def given(self) -> bool:
         return bool(self.broker or self.kafka_config)
@@ -67,7 +72,12 @@ class KafkaOptions:
         from hitstream.transport.topics import Run
 
         names = (self.events_topic, self.results_topic, self.group_prefix, self.transactional_id)
-        return Run.named(cluster or self.cluster(), run, *names, positions=self.position_topic)
+        named = Run.named(cluster or self.cluster(), run, *names, positions=self.position_topic)
+        return replace(named, blocks=self.records == "blocks")
+
+    def on_own_broker(self, address: str) -> "KafkaOptions":
+        """Nobody else reads a command's own broker, so its records are blocks unless the user says otherwise."""
+        return replace(self, broker=address, records=self.records or "blocks")
 
 
 def show_messages() -> None:

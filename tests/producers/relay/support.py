@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from confluent_kafka.admin import NewTopic
 
@@ -70,7 +71,7 @@ class Live:
     ):
         """Run a relay in a thread. Gives a function that waits until it has passed so many records in all."""
         stop = threading.Event()
-        run = Run.named(Cluster(self.run.cluster.broker, stop=stop), self.run.name, positions=self.positions)
+        run = replace(self.run, cluster=Cluster(self.run.cluster.broker, stop=stop), positions=self.positions)
         cluster = Cluster(self.cluster.broker, stop=stop)
         source = LiveTopic(
             cluster=cluster,

@@ -1,0 +1,1 @@
+"""Records that each hold a block of events or of results, as columns in MessagePack."""

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.kafka.fixtures import apache_kafka, run_name  # noqa: F401
+from tests.s3 import bucket, s3  # noqa: F401
 from tests.study.support import command  # noqa: F401
 from tests.support import missing
 from tests.transport.fixtures import embedded, embedded_run, kafka_run, log, processes, run  # noqa: F401

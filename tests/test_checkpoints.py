@@ -5,7 +5,6 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hitstream import checkpoints
 from hitstream.checkpoints import LATEST, PREVIOUS, CheckpointFolder, Damaged, NotSaved, load, save
 from hitstream.errors import HitstreamError
 from tests.support import ROOT
@@ -80,7 +79,7 @@ def test_python_objects_are_refused(tmp_path):
 def test_a_later_format_is_refused_not_passed_over(tmp_path, monkeypatch):
     with filled(tmp_path, 1) as folder:
         with monkeypatch.context() as later:
-            later.setattr(checkpoints, "VERSION", checkpoints.VERSION + 1)
+            later.setattr("hitstream.checkpoints.format.VERSION", 2)
             folder.save({}, {})
         with pytest.raises(HitstreamError, match="Upgrade"):
             folder.latest()

@@ -4,13 +4,14 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from math import inf
 from pathlib import Path
 from typing import Any, Final, NamedTuple, Protocol
 
 import msgspec
 
 from hitstream.arrays import Arrays
-from hitstream.checkpoints import CheckpointFolder, Meta, NotSaved
+from hitstream.checkpoints import Checkpoints, Meta, NotSaved, SharedCheckpoints
 from hitstream.errors import HitstreamError
 from hitstream.prequential.engine import Prequential
 from hitstream.transport.reader import EventReader, ReaderPosition
@@ -21,6 +22,9 @@ SHORTEST_SECONDS: Final = 10
 WORK_PER_SAVE: Final = 40
 """Unless told otherwise, work this many times as long as a checkpoint takes before the next one."""
 ERASURE_SECONDS: Final = 10
+RETRY_SECONDS: Final = 60
+"""The longest pause after a checkpoint that failed, however long the attempt took."""
+TIDY_SECONDS: Final = 10
 log = logging.getLogger(__name__)
 
 
@@ -33,29 +37,30 @@ class Saved(NamedTuple):
 class Folder(Protocol):
     """What `Progress` needs of one."""
 
-    path: Path
+    @property
+    def path(self) -> str | Path: ...
 
     def save(self, meta: Meta, arrays: Arrays, *, keep_previous: bool = True) -> None: ...
 
 
-def last_saved(folder: CheckpointFolder) -> Saved | None:
+def last_saved(folder: Checkpoints) -> Saved | None:
     return as_saved(*found, folder.path) if (found := folder.latest()) else None
 
 
-def as_saved(meta: Meta, arrays: Arrays, where: Path) -> Saved:
+def as_saved(meta: Meta, arrays: Arrays, where: str | Path) -> Saved:
     if meta.get("consumer") not in range(1, VERSION + 1):
         raise HitstreamError(f"{where} is not a consumer's, or is of a later version.")
     return Saved(msgspec.convert(meta["setup"], Setup), meta, arrays)
 
 
-def refuse_other(where: Path, saved: Saved, setup: Setup, shard: int) -> None:
+def refuse_other(where: str | Path, saved: Saved, setup: Setup, shard: int) -> None:
     conflict = setup.conflict(saved.setup)
     if not conflict and saved.meta["shard"] != shard:
         conflict = f"the shard is {saved.meta['shard'] + 1}, not {shard + 1}"
     if conflict:
         raise HitstreamError(
             f"The checkpoint in {where} is of another consumer: {conflict}. "
-            "It is left untouched. Start this one like that one, or give it an empty --state folder, "
+            "It is left untouched. Start this one like that one, or give it an empty folder, "
             "and a name=… of its own if it is to run beside the earlier one."
         )
 
@@ -76,9 +81,12 @@ class Progress:
         self._due, self._saved = 0.0, saved
         self._offsets: Sequence[tuple[int, int]] = ()
         self._unsaved = self._erased = False
+        self._tidy_at = time.monotonic() + TIDY_SECONDS
 
     def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: ReaderPosition) -> None:
         """Go on from the folder's checkpoint, or write its first."""
+        if isinstance(self._folder, SharedCheckpoints):
+            self._folder.take_over()
         counts: Mapping[str, int] = dict.fromkeys(self._reader.counts, 0)
         if saved:
             if saved.meta["model"]:
@@ -102,6 +110,16 @@ class Progress:
         self._unsaved = True
         if erasure:
             self._erased, self._due = True, min(self._due, time.monotonic() + ERASURE_SECONDS)
+
+    def tidy(self) -> None:
+        """Delete the late checkpoints of a process that was taken over from, or learn that this one was."""
+        if isinstance(self._folder, SharedCheckpoints) and time.monotonic() >= self._tidy_at:
+            try:
+                self._folder.tidy()
+                self._tidy_at = time.monotonic() + TIDY_SECONDS
+            except NotSaved as error:
+                log.warning(str(error))
+                self._tidy_at = time.monotonic() + RETRY_SECONDS
 
     @property
     def due(self) -> bool:
@@ -133,10 +151,12 @@ class Progress:
         try:
             self._folder.save(self._terms | meta, arrays, keep_previous=not self._erased)
             self._unsaved = self._erased = False
+            longest = inf
         except NotSaved as error:
             log.warning(f"{error} Going on without this checkpoint.")
+            longest = RETRY_SECONDS
         now = time.monotonic()
-        self._due = now + self._interval(now - began)
+        self._due = now + min(self._interval(now - began), longest)
 
     def _interval(self, cost: float) -> float:
         return max(SHORTEST_SECONDS, WORK_PER_SAVE * cost) if self._every is None else self._every

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
-from hitstream.checkpoints import CheckpointFolder
+from hitstream.checkpoints import CheckpointFolder, Checkpoints, SharedCheckpoints
+from hitstream.checkpoints.stores import open_store
 from hitstream.consumer.exporter.collect import find_stream, refusal
-from hitstream.consumer.folders import default_folder
+from hitstream.consumer.folders import default_folder, file_name
 from hitstream.consumer.model.checkpointing import Progress, last_saved, refuse_other
 from hitstream.consumer.model.terms import adopt, described, settle_protocol
 from hitstream.consumer.model.vitals import Vitals
@@ -40,6 +41,8 @@ class Checkpointing:
     """By default, one keyed by stream, model and shard."""
     every: float | None = None
     """Seconds. By default, as often as costs little."""
+    shared: str | None = None
+    """A folder or an `s3://` prefix to keep them beneath, where another machine can go on from them."""
 
 
 def consume(
@@ -66,7 +69,9 @@ def consume(
         def lock(path: Path) -> CheckpointFolder:
             return stack.enter_context(CheckpointFolder(path, log.warning))
 
-        folder = lock(checkpointing.folder) if checkpointing and checkpointing.folder else None
+        folder: Checkpoints | None = (
+            lock(checkpointing.folder) if checkpointing and checkpointing.folder else None
+        )
         part = f"{index + 1}-of-{shards}"
         name = spec.name if shards == 1 else f"{spec.name}.{part}"
         reader = EventReader(run, f"consume.{name}", engine.details, may_hang=spec.interpreted)
@@ -80,8 +85,11 @@ def consume(
 
         if (origin := reader.begin()) is None:
             return
-        if checkpointing:
-            folder = folder or lock(default_folder(origin.stream, "consume", spec.name, part))
+        keys = (origin.stream, "consume", spec.name, part)
+        if checkpointing and checkpointing.shared:
+            folder = SharedCheckpoints(open_store(checkpointing.shared, *map(file_name, keys)), log.warning)
+        elif checkpointing:
+            folder = folder or lock(default_folder(*keys))
         last = last_saved(folder) if folder else None
         # Consumers of 0.1.0 could differ within a run, and each goes on as it began.
         settled = (
@@ -159,6 +167,8 @@ class _Loop:
                 break
             if now >= status_at:
                 self.sender.check()
+                if self.progress:
+                    self.progress.tidy()
                 if told != self._news():
                     self.tell()
                 status_at, told = now + STATUS_SECONDS, self._news()

@@ -69,6 +69,10 @@ def consume(
             metavar="DIR", help="For checkpoints. Default: a folder for this stream, model and shard."
         ),
     ] = None,
+    checkpoints: Annotated[
+        str | None,
+        typer.Option(metavar="PLACE", help="Keep them in this shared folder or s3://BUCKET/PREFIX instead."),
+    ] = None,
     checkpoint_every: Annotated[
         str | None, typer.Option(metavar="SECONDS", help="Default: 10, or longer for a large model.")
     ] = None,
@@ -77,21 +81,26 @@ def consume(
     ] = False,
 ) -> None:
     """Run one model on a run's events: test, train, publish. It ends with the replay."""
+    from hitstream.checkpoints.shared import check_place
     from hitstream.consumer.model import consume as model
     from hitstream.models.specs import parse_spec
     from hitstream.prequential.engine import prepare
     from hitstream.runs.watchdog import watch_model
 
     every = None if checkpoint_every is None else parse_duration(checkpoint_every, "--checkpoint-every")
-    if no_checkpoints and (state or every is not None):
-        raise HitstreamError("--no-checkpoints leaves nothing for --state or --checkpoint-every to do.")
+    if no_checkpoints and (state or checkpoints or every is not None):
+        raise HitstreamError("--no-checkpoints leaves nothing for the other options of checkpoints to do.")
+    if state and checkpoints:
+        raise HitstreamError("Give --state or --checkpoints, not both.")
+    if checkpoints:
+        check_place(checkpoints)
     chosen, protocol, part, place = parse_spec(spec), rules.protocol(), _shard(shard), kafka.open(run)
     place.cluster.connect()
     prepare([chosen], lambda text: print(text, file=sys.stderr))
     stop_on_signals(place.cluster.stop)
     if chosen.interpreted:
         watch_model(chosen.name)
-    checkpointing = None if no_checkpoints else model.Checkpointing(state, every)
+    checkpointing = None if no_checkpoints else model.Checkpointing(state, every, checkpoints)
     ready = partial(tell_parent, Ready())
     model.consume(
         place,

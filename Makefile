@@ -11,7 +11,7 @@ demo: .venv/with-hitstream
 test: .venv/with-test
 	$(BIN)/pytest $(PARALLEL)
 
-test-long: .venv/with-test
+test-long: .venv/with-test .venv/with-examples
 	$(BIN)/pytest $(PARALLEL) -m long
 
 lint: .venv/with-test .venv/with-lint

@@ -11,6 +11,10 @@ Revision = int | str | None
 declares, or a digest of its source. None stands in what was stored before models had revisions."""
 
 
+def is_remote(kind: str) -> bool:
+    return kind.startswith(("http://", "https://"))
+
+
 @dataclass(frozen=True)
 class Identity:
     kind: str

@@ -200,7 +200,7 @@ class _Loop:
             self.engine.apply(part)
             return 0
         block = part.block
-        ranks, rank_seconds, learn_seconds, top = self.engine.process(block)
+        ranks, rank_seconds, learn_seconds, top, _ = self.engine.process(block)
         self.vitals.observe(block, ranks, part.live, time.monotonic())
         groups = block.user.spread(user_groups(block.user.values))
         records = self.results.results(

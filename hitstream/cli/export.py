@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions
-from hitstream.cli.options.protocol import parse_duration
+from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.runs.channel import Ready, is_supervised, stop_on_signals, tell_parent
 from hitstream.scoreboard import DEFAULT_WINDOW

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
-from hitstream.cli.options.protocol import parse_duration, parse_time
+from hitstream.durations import parse_duration, parse_time
 from hitstream.errors import HitstreamError
 from hitstream.logs.options import LogOptions
 from hitstream.runs.channel import stop_on_signals

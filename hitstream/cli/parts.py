@@ -13,7 +13,8 @@ import typer
 from hitstream.cli.options.config import given
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.log import LogPath, ReadOptions
-from hitstream.cli.options.protocol import ProtocolOptions, parse_duration
+from hitstream.cli.options.protocol import ProtocolOptions
+from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.protocol import MAX_CUTOFF
 from hitstream.runs.channel import Done, Ready, Saved, stop_on_signals, tell_parent

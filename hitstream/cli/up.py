@@ -13,8 +13,9 @@ import typer
 from hitstream.cli.options.config import FILE, KEYS, given, schema, use_run_file
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.log import LogPath, ReadOptions
-from hitstream.cli.options.protocol import ProtocolOptions, parse_duration
+from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.cli.parts import Rate
+from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.runs.channel import stop_on_signals
 from hitstream.runs.run_file import TOP, RunFile

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from hitstream.models.settings import Settings
 
-Interface = Literal["compiled", "logged", "recommender", "vectors"]
-"""How the engine runs a model. The last two are those of `contract`, and take a Python call for each step."""
+Interface = Literal["compiled", "logged", "recommender", "vectors", "retrained", "remote"]
+"""How the engine runs a model. All but the first two take a Python call for each step."""
 
 
 class BuiltIn:

@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 
 from hitstream.events import Attributes, Event, Query
 
+Vectors = Mapping[str, ArrayLike] | tuple[Sequence[str], ArrayLike]
+"""By item; or in bulk, as the items' ids and a matrix with a row for each."""
+
 
 @runtime_checkable
 class Recommender(Protocol):
@@ -21,11 +24,18 @@ class Recommender(Protocol):
 class VectorModel(Protocol):
     """A model whose score is an inner product. It hands over its vectors, and hitstream ranks them."""
 
-    def learn(self, event: Event) -> Mapping[str, ArrayLike]:
+    def learn(self, event: Event) -> Vectors:
         """Take in one event, and return the new vector of each item whose vector it changed."""
 
     def query_vector(self, query: Query) -> ArrayLike | None:
         """What to multiply the items' vectors by; None if the model knows nothing of this query."""
+
+
+@runtime_checkable
+class Pretrained(Protocol):
+    """A vector model whose items start with vectors. Each is used from when its item becomes a candidate."""
+
+    def pretrained_vectors(self) -> Vectors: ...
 
 
 @runtime_checkable
@@ -39,7 +49,7 @@ class Forgetful(Protocol):
 class Attentive(Protocol):
     """Hears of new items under `--announced-items`. A vector model may return vectors, as from `learn`."""
 
-    def announce(self, item: str, attributes: Attributes) -> Mapping[str, ArrayLike] | None: ...
+    def announce(self, item: str, attributes: Attributes) -> Vectors | None: ...
 
 
 @runtime_checkable

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from hitstream.errors import HitstreamError, ModelError, suggest
-from hitstream.identity import Identity
+from hitstream.identity import Identity, is_remote
 from hitstream.models.built_in import BuiltIn, Interface
 from hitstream.models.own.loading import check_own, find_class, import_path, interface_of, revision_of
+from hitstream.models.own.remote import Remote, remote_at
+from hitstream.models.own.retrained import RetrainedModel
 from hitstream.models.registry import DEFAULT_SET, MODELS, built_in
 from hitstream.protocol import Protocol
 
@@ -24,7 +26,7 @@ _PARTS: Final = re.compile(r'(?:"(?:\\.|[^"\\])*"|\[[^\]]*\]|[^,])+')
 class Spec:
     name: str
     kind: str
-    """A built-in model's name, or where an own class is found."""
+    """A built-in model's name, where an own class is found, or a service's address."""
     settings: dict[str, Any]
     """For a built-in model, all of them."""
     given: frozenset[str]
@@ -33,28 +35,38 @@ class Spec:
     revision: int | str = 1
 
     @classmethod
-    def of(cls, model: str | type, name: str | None = None, **given: Any) -> "Spec":
-        """From a built-in model's name, an own class or its place, and settings."""
+    def of(cls, model: str | type, /, name: str | None = None, **given: Any) -> "Spec":
+        """From a built-in model's name, an own class or its place, or a service's address, and settings."""
         if (
             isinstance(model, type)
             and (kind := vars(model).get("kind")) in [*MODELS]
             and built_in(kind) is model
         ):
             model = kind
-        if isinstance(model, type) or ":" in model:
+        elif isinstance(model, type) and issubclass(model, Remote):
+            model = model.url
+        own: type | None
+        if isinstance(model, str) and is_remote(model):
+            own, kind, settings = remote_at(model), model, given
+            own(**given)  # checks the settings, and calls nobody
+            revision: int | str = "remote"
+        elif isinstance(model, type) or ":" in model:
             own = model if isinstance(model, type) else find_class(model)
-            kind, short, settings = import_path(own) if model is own else str(model), own.__name__, given
+            # A function's source does not show its schedule, so that counts among the settings.
+            given = own.schedule | given if issubclass(own, RetrainedModel) else given
+            kind, settings = import_path(own) if model is own else str(model), given
             check_own(own, given)
-            revision: int | str = revision_of(own)
+            revision = revision_of(own)
         elif model in MODELS:
-            own, kind, short = None, model, model
+            own, kind = None, model
             settings = built_in(kind).settings_type.checked(kind, given).model_dump()
             revision = built_in(kind).revision
         else:
             raise HitstreamError(
-                f"There is no model {model!r}. {suggest(model, MODELS)} An own model is named as ./mine.py:MyModel."
+                f"There is no model {model!r}. {suggest(model, MODELS)} An own model is named as ./mine.py:MyModel, "
+                "and a remote one as http://HOST/PATH."
             )
-        name = _checked_name(short if name is None else name)
+        name = _checked_name(_usual_name(kind, own) if name is None else name)
         return cls(name, kind, settings, frozenset(given), own, revision)
 
     def identity(self, protocol: Protocol) -> Identity:
@@ -83,12 +95,12 @@ class Spec:
     @property
     def interpreted(self) -> bool:
         """Each step is a call of the user's code, which may be slow or hang."""
-        return self.interface in ("recommender", "vectors")
+        return self.interface not in ("compiled", "logged")
 
     @property
     def text(self) -> str:
         """The SPEC that gives this one."""
-        renamed = self.name != (self.own.__name__ if self.own else self.kind)
+        renamed = self.name != _usual_name(self.kind, self.own)
         return ",".join([self.kind, *self._chosen(), *([f"name={_written(self.name)}"] if renamed else [])])
 
     def replace(self, **settings: Any) -> "Spec":
@@ -119,11 +131,11 @@ def parse_spec(text: str | type | Spec) -> Spec:
     for part in parts:
         name, equals, value = (side.strip() for side in part.partition("="))
         name = name.replace("-", "_")
-        if not equals or not name.isidentifier() or name == "model":
+        if not equals or not name.isidentifier() or (name == "model" and not is_remote(kind)):
             raise HitstreamError(f"In {text!r}, {part!r} is not setting=value. Each model takes its own -m.")
         if name in given:
             raise HitstreamError(f"In {text!r}, {name} is set twice.")
-        given[name] = value if name == "name" and not value.startswith('"') else _value(value)
+        given[name] = value if name in ("name", "model") and not value.startswith('"') else _value(value)
     return Spec.of(kind, **given)
 
 
@@ -141,6 +153,12 @@ def parse_specs(texts: Iterable[str | type | Spec] | None) -> list[Spec]:
         if count > 1:
             raise HitstreamError(f"Two models are called {name!r}. Add name=… to the SPEC of one.")
     return specs
+
+
+def _usual_name(kind: str, own: type | None) -> str:
+    if own and issubclass(own, RetrainedModel):  # it goes by the variable that holds it
+        return kind.rpartition(":")[2]
+    return own.__name__ if own else kind
 
 
 def _checked_name(name: str) -> str:

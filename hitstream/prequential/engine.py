@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
-from time import thread_time
 from typing import Any, Final, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, under, within
 from hitstream.errors import HitstreamError
@@ -15,10 +15,11 @@ from hitstream.kernels.jit import compiling
 from hitstream.models.built_in import Interface
 from hitstream.models.specs import Spec
 from hitstream.prequential.migrations import STATE_VERSION, migrated
-from hitstream.prequential.own_runners import OwnRunner, VectorRunner
+from hitstream.prequential.own_runners import OwnRunner, RetrainedRunner, VectorRunner
 from hitstream.prequential.planner import Planner
+from hitstream.prequential.remote_runner import RemoteRunner
 from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
-from hitstream.prequential.steps import TIMES, Job, Steps
+from hitstream.prequential.steps import RANK, TIMES, Job, Steps
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import NONE_LISTED, NOTHING_SEEN
 from hitstream.ranking.shortlist import empty_shortlist
@@ -28,7 +29,11 @@ RUNNERS: Final[dict[Interface, type[Runner]]] = {
     "logged": LoggedRunner,
     "recommender": OwnRunner,
     "vectors": VectorRunner,
+    "retrained": RetrainedRunner,
+    "remote": RemoteRunner,
 }
+Choose = Callable[[NDArray[np.int64]], NDArray[np.int64]]
+"""From the numbers of the events that a block ranks, those whose lists are wanted."""
 
 
 class Outcome(NamedTuple):
@@ -37,6 +42,8 @@ class Outcome(NamedTuple):
     learn_seconds: float
     """CPU time. The two add up to the block's; their shares are estimated from a sample of its events."""
     top: Lists | None
+    sample: dict[int, list[str] | None]
+    """The chosen events' lists, as long as the largest cutoff."""
 
 
 class Prequential:
@@ -90,11 +97,11 @@ class Prequential:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {"filtered": self.planner.filtered, "unlisted": self.runner.unlisted}
+        return {"filtered": self.planner.filtered, **self.runner.counts}
 
-    def process(self, block: Block, last: bool = False) -> Outcome:
-        started = thread_time()
-        return self._take(self.planner.plan(block, last), block, started)
+    def process(self, block: Block, last: bool = False, choose: Choose | None = None) -> Outcome:
+        started = self.runner.clock()
+        return self._take(self.planner.plan(block, last), block, started, choose)
 
     def announce(self, items: Mapping[str, Attributes]) -> None:
         """Under a protocol with `announced_items`, these are candidates from now on."""
@@ -102,27 +109,33 @@ class Prequential:
             self.runner.announced = items
             self._take(self.planner.announce(items), Block.of([]), 0)
 
-    def _take(self, steps: Steps, block: Block, started: float) -> Outcome:
+    def _take(self, steps: Steps, block: Block, started: float, choose: Choose | None = None) -> Outcome:
+        depth, listed = self.protocol.depth, np.full(len(block), self.top > 0)
+        rows = (choose(steps["seq"][steps["acts"] & RANK != 0]) - block.first).tolist() if choose else []
+        listed[rows], length = True, max(self.top, depth if rows else 0)
         job = Job(
             steps=steps,
             first=int(block.first),
-            depth=self.protocol.depth,
+            depth=depth,
             restricted=bool(self.protocol.exclude_seen or self.runner.vocabulary.unavailable),
             seen=self.planner.state.seen,
             no_items=NONE_LISTED,
             ranks=np.full(len(block), UNSCORED, np.uint8),
-            lists=np.empty((len(block), self.top), np.int32),
-            list_scores=np.empty(self.top),
-            shared_list=empty_shortlist(self.protocol.depth),
+            listed=listed,
+            lists=np.empty((len(block), length), np.int32),
+            list_scores=np.empty(length),
+            shared_list=empty_shortlist(depth),
             times=np.zeros(1, TIMES),
         )
-        lists: Lists | None = [None] * len(block) if self.top else None
-        self.runner.run(job, block, lists)
+        lists: Lists = [None] * len(block) if length else []
+        self.runner.run(job, block, lists or None)
         self.planner.release(job.steps)
         ranking, learning = job.times["ranking"].item(), job.times["learning"].item()
-        seconds = thread_time() - started
+        seconds = self.runner.clock() - started
         learn_seconds = seconds * learning / max(ranking + learning, 1)
-        return Outcome(job.ranks, seconds - learn_seconds, learn_seconds, lists)
+        sample = {job.first + row: (best := lists[row]) and best[:depth] for row in rows}
+        top = [best and best[: self.top] for best in lists] if self.top else None
+        return Outcome(job.ranks, seconds - learn_seconds, learn_seconds, top, sample)
 
     def recommend(self, query: Query, n: int) -> list[str]:
         """From what has been learned so far."""

@@ -56,7 +56,7 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
                 job.no_items,
                 not TRUE,
             )
-            wanted = len(job.list_scores) > 0
+            wanted = job.listed[row]
             if wanted or (not shared and _starts_a_run(job.steps, index)):
                 best = Shortlist(job.lists[row], job.list_scores) if wanted else job.shared_list
                 start_shortlist(best)

@@ -11,8 +11,9 @@ import numpy as np
 
 from hitstream.arrays import Arrays, packed, unpacked
 from hitstream.errors import HitstreamError, ModelError
-from hitstream.events import DETAILS, MISS, Attributes, Block, Event, Query, Ranking
-from hitstream.models.contract import Attentive, Forgetful, Stateful
+from hitstream.events import DETAILS, MISS, Attributes, Block, Detail, Event, Query, Ranking
+from hitstream.models.contract import Attentive, Forgetful, Pretrained, Stateful
+from hitstream.models.own.retrained import RetrainedModel
 from hitstream.models.own.vectors import ItemVectors
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.runners import Lists, Runner, checked_list
@@ -40,7 +41,7 @@ class OwnRunner(Runner):
         self._waiting |= {
             seq: event for seq, event in enumerate(events, job.first) if not types or event.type in types
         }
-        hidden, top = self.vocabulary.coded().hidden, len(job.list_scores)
+        hidden, listed = self.vocabulary.coded().hidden, job.listed.tolist()
         ranking = learning = seq = 0
         with self._naming_the_model(lambda: f"at event {seq}"):
             columns = (
@@ -50,7 +51,10 @@ class OwnRunner(Runner):
             for seq, time, lifetime, acts, user, item, items in zip(*columns, strict=True):
                 started = perf_counter_ns()
                 if acts & RANK:
-                    event = events[seq - job.first]
+                    if self._catch_up():
+                        learning += perf_counter_ns() - started
+                        started = perf_counter_ns()
+                    event, top = events[seq - job.first], len(job.list_scores) * listed[seq - job.first]
                     excluded = (
                         Excluded(self.vocabulary, job.seen, lifetime, seq) if job.restricted else frozenset()
                     )
@@ -104,6 +108,10 @@ class OwnRunner(Runner):
             self.model.set_state(arrays["state"].tobytes())
         self._waiting = {seq: Event(**event) for seq, event in unpacked(arrays["waiting"])}
 
+    def _catch_up(self) -> bool:
+        """Do the learning that was put off until a query, and say whether there was any."""
+        return False
+
     def _test(
         self, query: Query, candidates: Candidates, item: int | None, depth: int, top: int
     ) -> tuple[int, list[str]]:
@@ -133,12 +141,29 @@ class OwnRunner(Runner):
             raise ModelError.of(f"Model {self.name} failed {when()}", error) from error
 
 
+class RetrainedRunner(OwnRunner):
+    model: RetrainedModel
+    details: frozenset[Detail] = frozenset({"type", "item_attributes"})
+
+    def __init__(self, name: str, model: RetrainedModel, protocol: Protocol) -> None:
+        super().__init__(name, model, protocol)
+        model.ties_together = protocol.ties == "together" or protocol.learn_delay > 0
+
+    def _catch_up(self) -> bool:
+        if due := self.model.is_due:
+            with self.while_refitting():
+                self.model.refit()
+        return due
+
+
 class VectorRunner(OwnRunner):
     """For a `VectorModel`, whose items the kernel ranks."""
 
     def __init__(self, name: str, model: Any, protocol: Protocol) -> None:
         super().__init__(name, model, protocol)
-        self.vectors = ItemVectors(self.vocabulary.items)
+        with self._naming_the_model(lambda: "in pretrained_vectors"):
+            self._pretrained = model.pretrained_vectors() if isinstance(model, Pretrained) else {}
+            self.vectors = ItemVectors(self.vocabulary.items, self._pretrained)
 
     def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
         query = replace(query, time=self.vocabulary.latest_time) if query.time is None else query
@@ -153,7 +178,8 @@ class VectorRunner(OwnRunner):
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
-        self.vectors = ItemVectors(self.vocabulary.items, arrays["vectors"])
+        self.vectors = ItemVectors(self.vocabulary.items, self._pretrained, arrays["vectors"])
+        self.vectors.started = self.vocabulary.learned_items
 
     def _test(
         self, query: Query, candidates: Candidates, item: int | None, depth: int, top: int

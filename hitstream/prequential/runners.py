@@ -1,10 +1,11 @@
 """The one interface through which the engine runs any model, and the runners of the built-in ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence, Set
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import chain, islice
+from time import thread_time
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,17 @@ class Runner(ABC):
     """What the ANNOUNCE steps of the next job stand for."""
     unlisted = 0
     """Events that the protocol would score, but for which the model had no list."""
+    clock = staticmethod(thread_time)
+    """What its time is measured by."""
+    while_refitting: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Entered around each fit of a retrained model, so that its watchers do not take it for a hang."""
 
     def __init__(self, name: str, model: Any, protocol: Protocol) -> None:
         self.name, self.model, self.vocabulary = name, model, Vocabulary()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"unlisted": self.unlisted}
 
     @abstractmethod
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
@@ -97,7 +106,7 @@ class CompiledRunner(Runner):
         if (failed := self.model.call(take_steps, job)) >= 0:
             raise self.model.diverged(f"Model {self.name} diverged at event {job.steps['seq'][failed]}")
         if lists is not None:
-            for row in np.flatnonzero(job.ranks != UNSCORED).tolist():
+            for row in np.flatnonzero(job.listed & (job.ranks != UNSCORED)).tolist():
                 lists[row] = self.vocabulary.names_of(job.lists[row])
 
     def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
@@ -135,20 +144,20 @@ class LoggedRunner(Runner):
         items, rows = list(block.item), steps["seq"] - job.first
         known = (steps["item"] >= 0) & (steps["item"] < steps["items"])
         ranks = []
-        for row, candidate, lifetime in zip(
-            rows.tolist(), known.tolist(), steps["lifetime"].tolist(), strict=True
+        for row, candidate, lifetime, listed in zip(
+            rows.tolist(), known.tolist(), steps["lifetime"].tolist(), job.listed[rows].tolist(), strict=True
         ):
             shown, rank = served[row], MISS
             if shown is None:
                 rank = UNSCORED
-            elif lists is not None or items[row] in shown:
+            elif listed or items[row] in shown:
                 excluded = (
                     Excluded(self.vocabulary, job.seen, lifetime, job.first + row) if job.restricted else ()
                 )
                 best = self.model.usable(shown, excluded)
                 if candidate and items[row] in best[: job.depth]:
                     rank = best.index(items[row]) + 1
-                if lists is not None:
+                if listed and lists is not None:
                     lists[row] = best[: len(job.list_scores)]
             ranks.append(rank)
         job.ranks[rows] = ranks

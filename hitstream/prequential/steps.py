@@ -48,8 +48,9 @@ class Job(NamedTuple):
     no_items: Codes
     """Empty. Compiled code cannot make an array."""
     ranks: Ranks
+    listed: NDArray[np.bool_]
+    """The rows whose lists are wanted."""
     lists: Codes
-    """Has no columns unless lists are wanted."""
     list_scores: NDArray[np.float64]
     shared_list: Shortlist
     """Room for `depth` items."""

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Final
 import typer
 
 from hitstream.cli.options.kafka import KafkaOptions
-from hitstream.cli.options.protocol import ProtocolOptions, parse_duration, parse_time
+from hitstream.cli.options.protocol import ProtocolOptions
+from hitstream.durations import parse_duration, parse_time
 from hitstream.errors import HitstreamError
 from hitstream.runs.run_file import TOP, Key, RunFile, Schema
 

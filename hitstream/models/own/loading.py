@@ -15,6 +15,8 @@ from typing import Any
 from hitstream.errors import HitstreamError, ModelError, suggest
 from hitstream.models.built_in import BuiltIn, Interface
 from hitstream.models.contract import Recommender, VectorModel
+from hitstream.models.own.remote import Remote
+from hitstream.models.own.retrained import RetrainedModel
 
 _CALLED = ("learn", "recommend", "forget")
 _NOT_THE_USERS = {*sys.stdlib_module_names, "hitstream"} - {"__main__"}
@@ -45,6 +47,8 @@ def interface_of(model: Any) -> Interface:
     for base in model.__mro__ if issubclass(model, BuiltIn) else ():
         if "interface" in vars(base) and all(getattr(model, name) is getattr(base, name) for name in _CALLED):
             return base.interface  # type: ignore[no-any-return]
+    if issubclass(model, Remote | RetrainedModel):
+        return "remote" if issubclass(model, Remote) else "retrained"
     return "vectors" if issubclass(model, VectorModel) else "recommender"
 
 

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from hitstream.arrays import Floats
 from hitstream.errors import Diverged, ModelError
-from hitstream.events import Codes
+from hitstream.events import Codes, as_ids
 from hitstream.kernels.simd import LANES
+from hitstream.models.contract import Vectors
 from hitstream.models.tables.ids import IdTable
 from hitstream.models.tables.state import carried_over
 from hitstream.ranking.candidates import Candidates
@@ -29,7 +30,10 @@ MAX_LENGTH = 4096
 class ItemVectors:
     """An item whose vector was never handed over has a score of zero."""
 
-    def __init__(self, items: IdTable, saved: Floats | None = None) -> None:
+    def __init__(self, items: IdTable, pretrained: Vectors, saved: Floats | None = None) -> None:
+        self._pretrained = _by_item(pretrained, "pretrained_vectors()")
+        self.started = 0
+        """So many items have had their pretrained vector, if there is one."""
         self._items, self._length = items, 0 if saved is None else saved.shape[1]
         self._catalogue = empty_catalogue(0 if saved is None else len(saved), padded(self._length or LANES))
         if saved is not None:
@@ -39,16 +43,22 @@ class ItemVectors:
     def snapshot(self) -> Floats:
         return np.ascontiguousarray(self._catalogue.rows[: len(self._items.names), : self._length])
 
-    def update(self, changed: Mapping[str, ArrayLike], learned: int) -> None:
-        if not isinstance(changed, Mapping):
-            raise ModelError("learn() must return {item: vector} for the items whose vectors it changed")
+    def update(self, changed: Vectors, learned: int) -> None:
+        changed = _by_item(changed, "learn()")
+        if self._pretrained and learned > self.started:
+            new = self._items.names[self.started : learned]
+            changed = {**{n: self._pretrained[n] for n in new if n in self._pretrained}, **changed}
+            self.started = learned
         if learned > len(self._catalogue.rows):
             grown = empty_catalogue(2 * learned, self._catalogue.rows.shape[1])
             self._catalogue = carried_over(self._catalogue, grown)
         for name, vector in changed.items():
             item = self._items.numbers.get(name, learned)
             if item >= learned:
-                raise ModelError(f"learn() returned a vector for {name!r}, which was in no event so far")
+                raise ModelError(
+                    f"learn() returned a vector for {name!r}, which was in no event so far. "
+                    "Hand such vectors over from pretrained_vectors()"
+                )
             row = self._checked(vector)
             self._catalogue.rows[item, : self._length] = row
             if not quantise(self._catalogue, item):
@@ -85,3 +95,14 @@ class ItemVectors:
                 f"it gave a vector of shape {array.shape}; all must be flat, with {wanted} numbers"
             )
         return array
+
+
+def _by_item(vectors: Vectors, source: str) -> Mapping[str, ArrayLike]:
+    if isinstance(vectors, Mapping):
+        return vectors
+    if not (isinstance(vectors, tuple) and len(vectors) == 2):
+        raise ModelError(f"{source} must return {{item: vector}}, or the items' ids and a matrix")
+    ids, matrix = as_ids(vectors[0]), np.asarray(vectors[1], np.float32)
+    if matrix.ndim != 2 or len(matrix) != len(ids):
+        raise ModelError(f"{source} returned {len(ids):,} ids, and a matrix of shape {matrix.shape}")
+    return dict(zip(ids, matrix, strict=True))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hitstream.evaluation.evaluate import evaluate
+from hitstream import evaluate
 from hitstream.logs.options import LogOptions
 from hitstream.protocol import Protocol
 from tests.support import REAL_LOGS

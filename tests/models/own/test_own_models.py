@@ -1,3 +1,4 @@
+import json
 import random
 import sys
 from dataclasses import replace
@@ -268,3 +269,42 @@ def test_each_check_catches_the_flaw_that_it_is_for(flawed, check):
     with pytest.raises(ModelError, match=flawed.__name__) as caught:
         check(Spec.of(flawed))
     assert caught.value.__cause__ is None
+
+
+class Embedded:
+    """Its items have vectors from elsewhere, and a user is the item that they had last."""
+
+    ids = (*(f"i{n}" for n in range(50)), "never chosen")
+    matrix = np.random.default_rng(0).normal(size=(51, 8))
+
+    def __init__(self, how="bulk"):
+        self.how, self.last, self.vectors = how, {}, dict(zip(self.ids, self.matrix, strict=True))
+
+    def pretrained_vectors(self):
+        return {"bulk": (self.ids, self.matrix), "mapping": self.vectors, "short": (["a"], self.matrix)}.get(
+            self.how, {}
+        )
+
+    def learn(self, event):
+        self.last[event.user] = event.item
+        return ([event.item], [self.vectors[event.item]]) if self.how == "one by one" else {}
+
+    def query_vector(self, query):
+        return self.vectors.get(self.last.get(query.user))
+
+    def get_state(self):
+        return json.dumps(self.last).encode()
+
+    def set_state(self, state):
+        self.last = json.loads(state)
+
+
+def test_pretrained_vectors_in_bulk_rank_as_if_each_came_with_its_item():
+    bulk, mapping, single, none = (
+        answers(Prequential(Spec.of(Embedded, how=how), testing.TOGETHER, top=5), sample_events())
+        for how in ("bulk", "mapping", "one by one", "none")
+    )
+    assert bulk == mapping == single != none
+    testing.check_resumes_from_its_state(Spec.of(Embedded))
+    with pytest.raises(ModelError, match=r"returned 1 ids, and a matrix of shape \(51, 8\)"):
+        Prequential(Spec.of(Embedded, how="short"), Protocol())

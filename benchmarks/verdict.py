@@ -165,7 +165,7 @@ def median_calls(streams, events, bursts, disagreement, difference):
 
 
 def two_seeds(log, model, seeds):
-    from hitstream.evaluation.evaluate import evaluate
+    from hitstream import evaluate
 
     results = evaluate(
         real_log(log), [f"{SPECS[model]},seed={n},name=s{n}" for n in range(seeds)], progress=False

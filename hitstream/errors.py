@@ -1,10 +1,13 @@
 """Errors that are the user's to act on. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from traceback import extract_tb
-from typing import Self
+from typing import Any, Self
 
 _PACKAGE = (f"{Path(__file__).parent}/", "<frozen")
 
@@ -45,3 +48,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def flag(option: str) -> str:
     """An option as it is typed: `learn_delay` is `--learn-delay`."""
     return f"--{option.replace('_', '-')}"
+
+
+@contextmanager
+def as_flags(options: Any) -> Iterator[None]:
+    """For the command line, where a dataclass of options refuses its fields by their names in Python."""
+    try:
+        yield
+    except HitstreamError as error:
+        names = {field.name for field in fields(options)}
+        error.args = (
+            re.sub(r"`(\w+)`", lambda word: flag(word[1]) if word[1] in names else word[0], str(error)),
+        )
+        raise

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from math import isfinite
 from typing import Any, Final, Literal, Self, get_args
 
+from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError, suggest
 
 Score = Literal["known-user", "known-context", "all"]
@@ -12,6 +13,8 @@ Ties = Literal["together", "in-order"]
 DEFAULT_CUTOFFS: Final = (1, 5, 10, 20)
 MAX_CUTOFF: Final = 250
 """A rank is kept in one byte."""
+DURATIONS: Final = ("learn_delay", "forget_after")
+"""Seconds, which may be given as "10m" or as a `timedelta`."""
 EARLIER_DEFAULTS: Final = {"ties": "in-order"}
 """What held before each of these fields existed. Any other new field must default to what held before it."""
 
@@ -40,6 +43,9 @@ class Protocol:
     """Seconds of the stream's clock after which an idle user is dropped."""
 
     def __post_init__(self) -> None:
+        for name in DURATIONS:
+            if (duration := getattr(self, name)) is not None:
+                object.__setattr__(self, name, parse_duration(duration, f"`{name}`"))
         for name in ("cutoffs", "learn_on", "score_on"):
             values = getattr(self, name)
             object.__setattr__(
@@ -51,16 +57,16 @@ class Protocol:
         if isinstance(self.score_from, str) or self.score_from % 1:
             raise HitstreamError(
                 f"score_from counts events, so it cannot be {self.score_from!r}. "
-                "For the first quarter of a log, give len(log) // 4."
+                "For a share or a time, give it to evaluate itself, as in evaluate(log, score_from='25%')."
             )
         object.__setattr__(self, "score_from", int(self.score_from))
         if not self.cutoffs or not all(cutoff in range(1, MAX_CUTOFF + 1) for cutoff in self.cutoffs):
             raise HitstreamError(f"Cutoffs must be whole numbers from 1 to {MAX_CUTOFF}, not {self.cutoffs}.")
         if self.score_from < 0 or not (isfinite(self.learn_delay) and self.learn_delay >= 0):
-            raise HitstreamError("--score-from and --learn-delay must be zero or more.")
+            raise HitstreamError("`score_from` and `learn_delay` must be zero or more.")
         if self.forget_after is not None and not self.forget_after > self.learn_delay:
             raise HitstreamError(
-                "--forget-after must be above zero and longer than --learn-delay, "
+                "`forget_after` must be above zero and longer than `learn_delay`, "
                 "or users would be dropped before they are learned."
             )
 

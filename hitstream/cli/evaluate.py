@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hitstream.cli.options.log import LogPath, ReadOptions
+from hitstream.cli.options.log import BreakdownReadOptions, LogPath
 from hitstream.cli.options.output import OutputOptions
 from hitstream.cli.options.protocol import Models, ProtocolOptions
 from hitstream.errors import HitstreamError
@@ -28,7 +28,7 @@ def evaluate(
     ] = None,
     output: OutputOptions,
     rules: ProtocolOptions,
-    reading: ReadOptions,
+    reading: BreakdownReadOptions,
 ) -> None:
     """Compare models on a log without Kafka, as fast as the machine allows."""
     from hitstream.evaluation.evaluate import Interrupted, compare
@@ -39,7 +39,10 @@ def evaluate(
     output.check()
     try:
         with redirect_stdout(sys.stderr):  # what an own model prints is no part of the summary
-            specs, workers = parse_specs(models), Workers(threads, keep_models=bool(save))
+            specs, workers = (
+                parse_specs(models),
+                Workers(threads, keep_models=bool(save), sample_lists=bool(output.out)),
+            )
             if save:
                 check_saving(specs, save, output.overwrite)
             events = reading.read(log)

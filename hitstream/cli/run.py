@@ -12,10 +12,11 @@ import typer
 
 from hitstream.cli.options.config import given
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions
-from hitstream.cli.options.log import LogPath, ReadOptions
+from hitstream.cli.options.log import BreakdownReadOptions, LogPath
 from hitstream.cli.options.output import OutputOptions
-from hitstream.cli.options.protocol import Models, ProtocolOptions, parse_duration
+from hitstream.cli.options.protocol import Models, ProtocolOptions
 from hitstream.cli.parts import Rate, Speed
+from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def run(
     output: OutputOptions,
     rules: ProtocolOptions,
     kafka: KafkaOptions,
-    reading: ReadOptions,
+    reading: BreakdownReadOptions,
 ) -> None:
     """Compare models on a log over Kafka, live. It brings its own broker unless --broker is given."""
     _compare(ctx, lambda: reading.read(log), options, output, rules, kafka)

@@ -1,7 +1,7 @@
 """A summary in the terminal: the live table of a run, the same as a plain line, and the final table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Final, TypeVar
+from typing import TYPE_CHECKING, Final, TypeVar
 
 from rich import box
 from rich.console import Group
@@ -9,8 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from hitstream.consumer.exporter.summary import LiveModel, LiveSummary
+from hitstream.identity import is_remote
 from hitstream.scoreboard.summary import ModelSummary, Overview, Pair, Summary
 from hitstream.scoreboard.wording import lead_first, marks
+
+if TYPE_CHECKING:
+    from hitstream.report.page import Section
 
 Model = TypeVar("Model", bound=ModelSummary)
 NOTHING: Final = "–"
@@ -23,8 +27,8 @@ def plain(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def final_table(summary: Summary) -> Group:
-    """Hit rates over the whole stream, every pair, and the conclusion."""
+def final_table(summary: Summary, more: Sequence[Table | Text] = ()) -> Group:
+    """Hit rates over the whole stream, every pair, `more`, and the conclusion."""
     cutoffs = _cutoffs(summary["models"])
     rows = [
         [
@@ -32,13 +36,13 @@ def final_table(summary: Summary) -> Group:
             f"{model['scored']:,}",
             *(_share(model["hit_rate"].get(cutoff)) for cutoff in cutoffs),
             _share(model["ndcg"].get(cutoffs[-1])),
-            f"{model['seconds']:,.2f}",
+            f"{model['seconds']:,.2f}" + " wall" * is_remote(model["kind"]),
         ]
         for name, model in _best_first(summary["models"])
     ]
     deepest = [f"NDCG@{cutoff}" for cutoff in cutoffs[-1:]]
     header = ["Model", "Scored", *(f"HR@{cutoff}" for cutoff in cutoffs), *deepest, "CPU s"]
-    return Group(*table(header, rows), *_pairs(summary["pairs"]), *_words(summary))
+    return Group(*table(header, rows), *_pairs(summary["pairs"]), *more, *_words(summary))
 
 
 def live_table(summary: LiveSummary) -> Group:
@@ -74,6 +78,17 @@ def progress_line(summary: LiveSummary) -> str:
     return " | ".join(parts) or "Waiting for the first results."
 
 
+def section_tables(sections: Iterable["Section"]) -> list[Table | Text]:
+    """The tables of a page's sections, under their titles."""
+    parts: list[Table | Text] = []
+    for section in sections:
+        for caption, shown in (group for whole in section.tables for group in whole.groups().items()):
+            rows = [[cell.text for cell in row] for row in shown.cells()]
+            parts.append(Text(plain(f"{section.title}: {caption}" if caption else section.title), "bold"))
+            parts += table([column.title for column in shown.columns], rows)
+    return parts
+
+
 def _pairs(pairs: Sequence[Pair]) -> list[Table | Text]:
     rows = [
         [
@@ -95,7 +110,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], *notes: Text) ->
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, title in enumerate(header):
         # A figure that is cut short is a wrong figure, so a narrow terminal folds it.
-        grid.add_column(title, justify="right" if place else "left", overflow="fold")
+        grid.add_column(Text(plain(title)), justify="right" if place else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(plain(cell)) for cell in row))
     return [grid, *notes, Text()] if rows else []

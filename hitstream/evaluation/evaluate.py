@@ -1,31 +1,17 @@
 """A comparison without Kafka, as fast as the machine allows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
-from typing import Any, Final
 
-from hitstream.errors import HitstreamError, ModelError
+from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.workers import OnlyHungLeft, Pass, Workers
 from hitstream.logs.fields.clock import check_times_differ, is_timed
 from hitstream.logs.log import Log
-from hitstream.logs.options import LogOptions
-from hitstream.logs.read import DEFAULTS, read_log
-from hitstream.models.specs import Spec, parse_specs
+from hitstream.models.specs import Spec
 from hitstream.prequential.engine import prepare
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
-from hitstream.scoreboard.board import checked_window
-
-DEFAULT_PROTOCOL: Final = Protocol()
-
-
-class ModelsFailed(ModelError):
-    """Some models failed. `results` has those that finished."""
-
-    def __init__(self, results: Results) -> None:
-        super().__init__(results.failure())
-        self.results = results
 
 
 class Interrupted(KeyboardInterrupt):
@@ -34,35 +20,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, results: Results) -> None:
         super().__init__(results.failure())
         self.results = results
-
-
-def evaluate(
-    log: Any,
-    models: Iterable[str | type | Spec] | None = None,
-    *,
-    protocol: Protocol = DEFAULT_PROTOCOL,
-    options: LogOptions = DEFAULTS,
-    window: int = DEFAULT_WINDOW,
-    threads: int | None = None,
-    progress: bool = True,
-) -> Results:
-    """Test, then train, each model on each event of a log.
-
-    `log` is a path, a polars or pandas frame, or an iterable of events; `options` says how to read it.
-    `models` are SPECs or classes; without them, a default set runs. If one fails, the others finish,
-    and `ModelsFailed` is raised with their results.
-
-    >>> from hitstream import Event
-    >>> events = [Event("ann", "tea"), Event("bob", "jam"), Event("ann", "tea"), Event("bob", "ham")]
-    >>> evaluate(events, ["popular"], progress=False).ranks()["popular"].to_list()
-    [None, None, 1, 0]
-    """
-    specs, workers = parse_specs(models), Workers(threads, progress, keep_models=True)
-    checked_window(window)
-    results, errors = compare(read_log(log, options), specs, protocol, workers, window)
-    if errors:
-        raise ModelsFailed(results) from errors[0]
-    return results
 
 
 def compare(

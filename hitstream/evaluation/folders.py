@@ -14,6 +14,7 @@ from hitstream.errors import HitstreamError
 from hitstream.evaluation.results import ModelResult, Provenance, Results
 from hitstream.evaluation.staging import staged
 from hitstream.events import UNSCORED, Ranks
+from hitstream.logs.breakdown import breakdown_columns
 from hitstream.logs.fields.cells import coded_type
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import Groups
@@ -27,6 +28,8 @@ def table_files(folder: str, names: str) -> list[str]:
 SUMMARY: Final = "summary.json"
 RANKS: Final = "ranks.csv.gz"
 EVENTS: Final = "events.parquet"
+LISTS: Final = "lists.parquet"
+TITLES: Final = "titles.parquet"
 GROUP: Final = "group"
 REPORT_FILES: Final = (
     "report.html",
@@ -34,8 +37,9 @@ REPORT_FILES: Final = (
     *table_files(
         "tables", "log hit-rates seeds verdicts users time groups tuning noise leaks models settings"
     ),
+    *table_files("tables", "repeats value segments lists most-listed examples"),
 )
-FILES: Final = (SUMMARY, RANKS, EVENTS, *REPORT_FILES)
+FILES: Final = (SUMMARY, RANKS, EVENTS, LISTS, TITLES, *REPORT_FILES)
 """All that a result folder may hold. New results remove the old report, which would no longer be theirs."""
 
 FORMULA_STARTS: Final = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -47,13 +51,21 @@ def write_results(results: Results, folder: str | PathLike[str], overwrite: bool
         with gzip.GzipFile(scratch / RANKS, "wb", compresslevel=1, mtime=0) as file:
             for number, part in enumerate(ranks.rename(no_formula).iter_slices(1 << 20)):
                 file.write(part.write_csv(include_header=number == 0).encode())
-        events = results.events.lazy().cast({"user": pl.String, "item": pl.String})
+        events = results.events.lazy().cast({pl.Categorical: pl.String})
         if results.events["user"].has_nulls():  # the verdict still needs those events' groups
             events = events.with_columns(pl.Series(GROUP, results.groups))
         pl.concat([ranks.lazy().select("seq"), events], how="horizontal").sink_parquet(scratch / EVENTS)
-        (scratch / SUMMARY).write_text(
-            as_json({**results.summary(), "log": results.source.description}), "utf-8"
-        )
+        titles = results.source.titles
+        more = {
+            LISTS: results.lists(),
+            TITLES: pl.DataFrame({"item": [*titles], "title": [*titles.values()]}),
+        }
+        # The summary names them, since 0.1.0 would leave them behind when it overwrites a folder.
+        files = [name for name, frame in more.items() if len(frame)]
+        for name in files:
+            more[name].write_parquet(scratch / name)
+        stored = {**results.summary(), "log": results.source.description, "files": files}
+        (scratch / SUMMARY).write_text(as_json(stored), "utf-8")
 
 
 def read_results(folder: str | PathLike[str]) -> Results:
@@ -91,19 +103,33 @@ def _results(folder: Path, summary: Mapping[str, Any]) -> Results:
             f"{RANKS} has {len(ranks):,} of {summary['events']:,} events, {EVENTS} {len(events):,}"
         )
     groups = events[GROUP].cast(pl.UInt8).to_numpy() if GROUP in events else None
+    more = {
+        name: pl.read_parquet((folder / name).read_bytes())
+        for name in (LISTS, TITLES)
+        if name in summary.get("files", ())
+    }
+    lists: dict[str, dict[int, list[str]]] = {name: {} for name in summary["models"]}
+    if LISTS in more:
+        whole = more[LISTS].group_by("model", "seq", maintain_order=True).agg(pl.col("item").drop_nulls())
+        for name, seq, items in whole.iter_rows():
+            lists[name][seq] = items
+    events = events.select("time", "user", "item", *breakdown_columns(events))
     same = ("first", "window", "seconds", "failed", "problems", "version", "command", "experiment")
     results = Results(
         models={
-            name: _model(model, ranks[name].fill_null(UNSCORED).to_numpy(), groups, summary)
+            name: replace(
+                _model(model, ranks[name].fill_null(UNSCORED).to_numpy(), groups, summary), lists=lists[name]
+            )
             for name, model in summary["models"].items()
         },
-        events=events.select("time", "user", "item").cast({"user": coded_type(), "item": coded_type()}),
+        events=events.cast({cells.name: coded_type() for cells in events if cells.dtype == pl.String}),
         protocol=Protocol.stored(summary["protocol"]),
         source=Provenance(
             reading=summary["reading"],
             fingerprint=summary["fingerprint"],
             leaks=summary["leak_kappas"],
             description=summary["log"],
+            titles=dict(more[TITLES].iter_rows()) if TITLES in more else {},
         ),
         **{key: summary[key] for key in same},
     )

@@ -1,8 +1,10 @@
 """What a comparison leaves: every model's rank for every event, and how they came about."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Final, Self
 
 import numpy as np
@@ -10,16 +12,20 @@ import polars as pl
 
 from hitstream import __version__
 from hitstream.errors import HitstreamError, suggest
+from hitstream.evaluation.breakdown import break_down
 from hitstream.evaluation.leaks import find_leaks, leak_warnings
 from hitstream.events import UNSCORED, Ranks
+from hitstream.logs.breakdown import breakdown_columns
 from hitstream.logs.describe import describe
 from hitstream.logs.log import Log
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 from hitstream.scoreboard.board import Scoreboard
+from hitstream.scoreboard.breakdown import Flags
 from hitstream.scoreboard.groups import NO_GROUP, Groups, user_groups
+from hitstream.scoreboard.lists import Lists
 from hitstream.scoreboard.statistics import quality, rank_counts
-from hitstream.scoreboard.summary import ModelFacts, Summary
+from hitstream.scoreboard.summary import Breakdown, ModelFacts, Summary
 from hitstream.scoreboard.wording import model_notes
 
 if TYPE_CHECKING:
@@ -34,7 +40,7 @@ LEFT_OUT: Final = {
 }
 
 
-class ResultsSummary(Summary):
+class ResultsSummary(Summary, Breakdown):
     """The summary of a finished comparison."""
 
     seconds: float
@@ -57,26 +63,32 @@ class Provenance:
     leaks: Mapping[str, float | None]
     """The context columns and user attributes that give the item away, each with its κ."""
     description: Mapping[str, Any]
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """Of items, for people to read."""
 
 
 class LogProvenance:
     """The same, each worked out when it is first asked for: they can take longer than a quick model."""
 
     def __init__(self, log: Log) -> None:
-        self._log = log
+        self.log = log
         self.reading = log.reading
 
     @property
     def fingerprint(self) -> str:
-        return self._log.fingerprint
+        return self.log.fingerprint
+
+    @property
+    def titles(self) -> Mapping[str, str]:
+        return self.log.labels
 
     @cached_property
     def leaks(self) -> Mapping[str, float | None]:
-        return find_leaks(self._log)
+        return find_leaks(self.log)
 
     @cached_property
     def description(self) -> Mapping[str, Any]:
-        return describe(self._log)
+        return describe(self.log)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,6 +98,8 @@ class ModelResult(ModelFacts):
     first: int = 0
     groups: Groups | None = field(default=None, repr=False)
     """The users' groups, one for each rank, for events whose users are no longer known."""
+    lists: Lists = field(default_factory=dict, repr=False)
+    """A sample of them."""
     trained: "Trained | None" = field(default=None, repr=False)
 
     def hit_rate(self, cutoff: int) -> float | None:
@@ -97,7 +111,8 @@ class ModelResult(ModelFacts):
 class Results:
     models: Mapping[str, ModelResult]
     events: pl.DataFrame
-    """`time`, `user` and `item`, from event number `first` on. Null where Kafka no longer had the event."""
+    """`time`, `user`, `item` and any `value.NAME` and `segment.NAME`, from event number `first` on. Null where
+    Kafka no longer had the event."""
     first: int = 0
     protocol: Protocol
     window: int = DEFAULT_WINDOW
@@ -114,18 +129,25 @@ class Results:
 
     @classmethod
     def of_log(cls, log: Log, protocol: Protocol, models: Mapping[str, ModelResult], **more: Any) -> Self:
-        events = log.frame.select("time", "user", "item")
+        events = log.frame.select("time", "user", "item", *breakdown_columns(log.frame))
         return cls(models=models, events=events, protocol=protocol, source=LogProvenance(log), **more)
 
     def summary(self) -> ResultsSummary:
         """What `--json` prints."""
+        return deepcopy(self._summary)
+
+    @cached_property
+    def _summary(self) -> ResultsSummary:
         board = Scoreboard(self.protocol.cutoffs, self.window)
         for name, model in self.models.items():
             protocol = model.protocol or self.protocol
             board.join(name, incumbent=model.incumbent, start=model.first, protocol=protocol)
             board.add(name, model.first, model.ranks, self.groups[self._rows(model)])
+        summary = board.summary(self.models, [*self.problems, *self._regrouped()])
+        ranks = {name: self.ranks_of(name) for name in self.models}
         return {
-            **board.summary(self.models, [*self.problems, *self._regrouped()]),
+            **summary,
+            **break_down(summary, ranks, self.events, self.groups, self.repeated, self.protocol.depth),
             "version": self.version,
             "first": self.first,
             "events": len(self.events),
@@ -184,6 +206,13 @@ class Results:
                 groups[self._rows(model)] = np.minimum(groups[self._rows(model)], model.groups)
         return groups
 
+    @cached_property
+    def repeated(self) -> Flags:
+        """Whether an earlier event has the same user and item."""
+        user, item = (pl.col(name).to_physical().cast(pl.Int64) for name in ("user", "item"))
+        again = pl.col("user").is_not_null() & ~(user * 2**32 + item).is_first_distinct()
+        return self.events.select(again).to_series().to_numpy()
+
     def failure(self) -> str:
         """Which models failed, and why."""
         total = len(self.models) + len(self.failed)
@@ -203,13 +232,17 @@ class Results:
             for name, model in self.summary()["models"].items()
         )
 
+    def check_name(self, name: str) -> None:
+        if name not in self.models:
+            why = self.failed.get(name) or suggest(str(name), self.models)
+            raise HitstreamError(f"These results have no model {name!r}. {why}")
+
     def model(self, name: str) -> Any:
         """The model as `evaluate` left it, ready for `recommend` and `learn`."""
-        if name not in self.models:
-            raise HitstreamError(f"These results have no model {name!r}. {suggest(name, self.models)}")
+        self.check_name(name)
         if (trained := self.models[name].trained) is None:
             raise HitstreamError(
-                "Stored results hold no models. Keep those with `evaluate --save`, and `load` them."
+                "Stored results hold no models. Ask those that `evaluate` returns, or `load` a saved model."
             )
         return trained.model
 
@@ -218,6 +251,28 @@ class Results:
         columns = [pl.Series(name, self.ranks_of(name)) for name in self.models]
         seq = pl.int_range(self.first, self.first + len(self.events), eager=True).alias("seq")
         return pl.DataFrame([seq, *(column.set(column == UNSCORED, None) for column in columns)])
+
+    def lists(self) -> pl.DataFrame:
+        """The sampled lists, with a row for each place: `model`, the event's `seq`, `rank` and `item`.
+
+        An empty list has one row, without an item.
+        """
+        return self._lists.clone()
+
+    @cached_property
+    def _lists(self) -> pl.DataFrame:
+        schema = {"model": pl.String, "seq": pl.Int64, "item": pl.String}
+        parts = [pl.DataFrame(schema=schema)]
+        for name, model in self.models.items():
+            lists: dict[int, Sequence[str | None]] = {
+                seq: items or [None] for seq, items in model.lists.items() if items is not None
+            }
+            seq = np.repeat(np.array([*lists], np.int64), [*map(len, lists.values())])
+            parts.append(
+                pl.DataFrame([[name] * len(seq), seq, [*chain(*lists.values())]], schema, orient="col")
+            )
+        rank = pl.int_range(1, pl.len() + 1).over("model", "seq")
+        return pl.concat(parts).select("model", "seq", rank.alias("rank"), "item")
 
     def ranks_of(self, name: str) -> Ranks:
         """A model's ranks, one for each row of `events`."""

@@ -4,6 +4,7 @@ import os
 import signal
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from threading import Event, Lock, Thread, current_thread
@@ -21,6 +22,7 @@ from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential, prepare
 from hitstream.protocol import Protocol
+from hitstream.scoreboard.lists import ListSample
 
 BLOCK: Final = 32_768
 BLOCK_SECONDS: Final = 0.25
@@ -58,6 +60,7 @@ class Workers:
     """One for each core if None."""
     progress: bool = True
     keep_models: bool = False
+    sample_lists: bool = False
 
     def __post_init__(self) -> None:
         if self.threads is not None and self.threads < 1:
@@ -73,7 +76,7 @@ class Workers:
         threads = min(self.threads or _cores(), len(passes)) or 1
         totals = [(spec.name, len(log)) for log, spec, _ in passes]
         with bars(totals, self.progress) as show:
-            schedule = _Schedule(passes, threads * MODELS_PER_THREAD, show, self.keep_models)
+            schedule = _Schedule(passes, threads * MODELS_PER_THREAD, show, self)
             try:
                 for _ in range(threads):
                     schedule.add_worker()
@@ -109,8 +112,8 @@ class _Schedule:
     Nobody knows a model's speed on a log beforehand, so each pass's last block stands for its others.
     """
 
-    def __init__(self, passes: Sequence[Pass], most_begun: int, show: Show, keep_models: bool) -> None:
-        self._keep_models = keep_models
+    def __init__(self, passes: Sequence[Pass], most_begun: int, show: Show, wishes: Workers) -> None:
+        self._wishes = wishes
         self.outcomes: dict[int, ModelResult | HitstreamError] = {}
         self.stopped = Event()
         self.workers: list[Worker] = []
@@ -119,6 +122,7 @@ class _Schedule:
         self._paused: list[tuple[float, int, Iterator[float]]] = []
         self._lock = Lock()
         self._at_work: dict[Thread, int] = {}
+        self._refitting: set[int] = set()
 
     def add_worker(self, more_begun: int = 0) -> None:
         self._most_begun += more_begun
@@ -133,6 +137,7 @@ class _Schedule:
             for worker in self.workers
             if (number := self._at_work.get(worker)) is not None
             and (spec := self._passes[number].spec).interpreted
+            and number not in self._refitting
             and (place := worker.hung_in())
         }
 
@@ -155,6 +160,14 @@ class _Schedule:
                         heappush(self._paused, (-seconds_left, number, blocks))
                     break
 
+    @contextmanager
+    def _while_refitting(self, number: int) -> Iterator[None]:
+        self._refitting.add(number)
+        try:
+            yield
+        finally:
+            self._refitting.discard(number)
+
     def _blocks(self, number: int) -> Iterator[float]:
         """Make a pass, pausing after each block but the last with the seconds that it still needs."""
         log, spec, protocol = self._passes[number]
@@ -162,13 +175,17 @@ class _Schedule:
         self._show(number, 0)
         try:
             engine = Prequential(spec, protocol, filters=False)
+            engine.runner.while_refitting = lambda: self._while_refitting(number)
+            sample = ListSample()
+            choose = sample.choose if self._wishes.sample_lists else None
             engine.announce(log.catalogue if protocol.announced_items else {})
             parts = log.stream(OWN_BLOCK if spec.interpreted else BLOCK, engine.details)
             while (part := next(parts, None)) is not None:
                 if isinstance(part, Notice):
                     engine.apply(part)
                     continue
-                outcome, done = engine.process(part), part.first + len(part)
+                outcome, done = engine.process(part, choose=choose), part.first + len(part)
+                sample.add(outcome.sample)
                 ranks[part.first : done] = outcome.ranks
                 rank_seconds += outcome.rank_seconds
                 learn_seconds += outcome.learn_seconds
@@ -182,7 +199,8 @@ class _Schedule:
             engine.finish()
             self.outcomes[number] = ModelResult(
                 ranks=ranks,
-                trained=Trained(engine, log) if self._keep_models else None,
+                lists=sample.lists,
+                trained=Trained(engine, log) if self._wishes.keep_models else None,
                 kind=spec.kind,
                 settings=spec.settings,
                 spec=spec.text,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -34,9 +34,11 @@ class AttributeTable:
     """Those in which nearly every item has a value of its own."""
     bands: Mapping[str, int] = field(default_factory=dict)
     """Those whose numbers were put into bands, each with how many of its cells were no number."""
+    written: pl.DataFrame | None = None
+    """The frame before that."""
 
     @classmethod
-    def read(cls, part: str, path: Path | str, options: LogOptions) -> "AttributeTable":
+    def read(cls, part: str, path: Any, options: LogOptions) -> "AttributeTable":
         hints = separate(getattr(options, part) or (), ())[:1]
         hints += [hint.rpartition(".")[2] for hint in hints]
         # Naming columns helps to find the header.
@@ -57,7 +59,9 @@ class AttributeTable:
         frame = frame.select(
             col(key).alias(part), *(without(col(c), missing).alias(n) for c, n in names.items())
         )
-        found = cls(part=part, name=table.name, frame=frame)
+        found = cls(
+            part=part, name=f"The frame of {part}s" if table.format == "frame" else table.name, frame=frame
+        )
         return found._as_products() if part == "item" else found
 
     def _as_products(self) -> "AttributeTable":
@@ -68,10 +72,14 @@ class AttributeTable:
         return replace(
             self,
             frame=self.frame.with_columns(bands.values()),
+            written=self.frame,
             title=title,
             unique=unique,
             bands={name: self.frame[name].count() - cells.count() for name, cells in bands.items()},
         )
+
+    def unbanded(self) -> "AttributeTable":
+        return self if self.written is None else replace(self, frame=self.written)
 
     def offered(self, options: LogOptions) -> list[str]:
         """The columns that events may carry. A title, and what is unique, only if an option names it."""
@@ -130,7 +138,7 @@ def attribute_tables(options: LogOptions) -> list[AttributeTable]:
     return [AttributeTable.read(part, path, options) for part, path in paths.items() if path is not None]
 
 
-def read_notices(path: Path | str, times: pl.Series, options: LogOptions) -> list[tuple[int, Notice]]:
+def read_notices(path: Any, times: pl.Series, options: LogOptions) -> list[tuple[int, Notice]]:
     """Each notice after the number of events that are earlier than it."""
     with open_table(path, LogOptions(encoding=options.encoding, context=("kind", "id"))) as table:
         kind, id = (_column(table, repr(name), [matches(name, table.columns)]) for name in ("kind", "id"))

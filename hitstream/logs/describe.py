@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from hitstream.logs.fields.cells import BETWEEN
+from hitstream.logs.fields.mapping import NAMED_DETAILS
 from hitstream.logs.log import Log
 
 
@@ -13,7 +14,7 @@ def describe(log: Log) -> dict[str, Any]:
     frame, events = log.frame, len(log)
     new_user, new_item = (frame[part].is_first_distinct() for part in ("user", "item"))
     users, items = int(new_user.sum()), int(new_item.sum())
-    values = {name: _count_values(frame[name]) for name in frame.columns if "." in name}
+    values = {name: _count_values(frame[name]) for detail in NAMED_DETAILS for name in log.columns(detail)}
     # The paper has one third dimension, which describes the item. A log without one has its context there.
     third = log.columns("item_attributes") or log.columns("context")
     attribute_values = sum(values[name] for name in third)

@@ -30,7 +30,8 @@ class Log:
 
     frame: pl.DataFrame = field(repr=False)
     """`time` in Unix seconds, then as categorical text `user`, `item` and those of `context.NAME`,
-    `item_attributes.NAME`, `user_attributes.NAME`, `type` and `served` that the log has."""
+    `item_attributes.NAME`, `user_attributes.NAME`, `type` and `served` that the log has.
+    Last come the columns of `--value` and `--segment`, which are no part of an event."""
     reading: Mapping[str, Any] = field(default_factory=dict)
     """How it was read and what was left out, as JSON holds it."""
     notices: tuple[tuple[int, Notice], ...] = field(default=(), repr=False)

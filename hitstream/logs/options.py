@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
-from hitstream.errors import HitstreamError, flag
+from hitstream.errors import HitstreamError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,9 @@ class LogOptions:
     rating: str | None = None
     preset: str | None = None
     missing: Sequence[str] = ()
+    value: str | None = None
+    segment: Sequence[str] = ()
+    """These two weigh and split the results. They change no event."""
 
     format: str | None = None
     header: Sequence[str] = ()
@@ -32,9 +35,10 @@ class LogOptions:
     encoding: str = "utf-8"
     time_format: str | None = None
     skip_bad_rows: bool = False
-    items: Path | str | None = None
-    users: Path | str | None = None
-    notices: Path | str | None = None
+    items: Any = None
+    users: Any = None
+    notices: Any = None
+    """Each is a path or a data frame."""
 
     min_rating: float | None = None
     min_user_events: int = 1
@@ -55,9 +59,9 @@ class LogOptions:
         object.__setattr__(self, "header", tuple(n.strip() for text in self.header for n in text.split(",")))
         for name in ("min_user_events", "min_item_events", "sample_users", "limit"):
             if (count := getattr(self, name)) is not None and count < 1:
-                raise HitstreamError(f"{flag(name)} must be 1 or more, not {count}.")
+                raise HitstreamError(f"`{name}` must be 1 or more, not {count}.")
         if self.sample_seed < 0:
-            raise HitstreamError(f"--sample-seed must be 0 or more, not {self.sample_seed}.")
+            raise HitstreamError(f"`sample_seed` must be 0 or more, not {self.sample_seed}.")
 
     def named_columns(self) -> list[str]:
         items = [self.item] if isinstance(self.item, str) else self.item or ()
@@ -67,12 +71,15 @@ class LogOptions:
 
     def given(self) -> dict[str, Any]:
         """Those that are not at their default, as JSON holds them. `LogOptions(**that)` gives them back."""
-        return {
-            field.name: list(value)
-            if isinstance(value, tuple)
-            else str(value)
-            if isinstance(value, Path)
-            else value
-            for field in fields(self)
-            if (value := getattr(self, field.name)) != field.default
-        }
+        stored = {field.name: (_as_json(getattr(self, field.name)), field.default) for field in fields(self)}
+        return {name: value for name, (value, default) in stored.items() if value != _as_json(default)}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, PathLike):
+        return str(value)
+    return value.item() if getattr(value, "ndim", None) == 0 else "a data frame"

@@ -10,6 +10,7 @@ import polars as pl
 
 from hitstream.errors import HitstreamError, flag
 from hitstream.events import Notice
+from hitstream.logs.breakdown import Breakdown
 from hitstream.logs.companions import AttributeTable, attribute_tables, read_notices
 from hitstream.logs.fields.cells import coded_type
 from hitstream.logs.fields.choose import Chooser
@@ -35,7 +36,7 @@ DEFAULTS: Final = LogOptions()
 def read_log(source: Any, options: LogOptions = DEFAULTS) -> Log:
     """Read a path, a polars or pandas frame, or an iterable of events and notices, and sort it by time."""
     if isinstance(source, Log):
-        if replace(options, limit=None) != DEFAULTS:
+        if options.given().keys() - {"limit"}:
             raise HitstreamError("This log has been read already. Give the options to read_log.")
         log = source
     elif isinstance(source, str | PathLike) or is_frame(source):
@@ -58,7 +59,8 @@ def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, No
     mapping = _choose(
         table, [name for companion in companions for name in companion.offered(options)], options
     )
-    rows = Rows(table, mapping, options.skip_bad_rows)
+    breakdown = Breakdown(options, table.columns, companions, mapping.user, timed=bool(mapping.time))
+    rows = Rows(table, replace(mapping, details=mapping.details | breakdown.own), options.skip_bad_rows)
     frame = rows.read()
     if table.format != "events":
         check_ids(frame, mapping)
@@ -91,6 +93,8 @@ def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, No
     frame = frame.with_columns(
         **{p: calendar(n, frame["time"]).cast(coded_type()) for p, n in derived.items()}
     )
+    frame, amiss = breakdown.completed(frame)
+    remarks += amiss
     unasked = _unasked(table, mapping, options)
     leaks = leaking(frame, [column for column in unasked if column.partition(".")[0] in SEEN_WHILE_RANKING])
     dropped = {column: _why_left_out(frame, column, mapping.details[column], leaks) for column in unasked}
@@ -99,7 +103,7 @@ def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, No
     mapping = replace(
         mapping, details={part: name for part, name in mapping.details.items() if not dropped.get(part)}
     )
-    used = {path.removesuffix("[]") for path in mapping.paths()} | set(mapping.paths())
+    used = {path.removesuffix("[]") for path in mapping.paths()} | {*mapping.paths(), *breakdown.own.values()}
     reading = {
         "source": table.name,
         "format": table.format,
@@ -112,7 +116,7 @@ def _read(table: RecordTable, options: LogOptions, given: Sequence[tuple[int, No
         "remarks": remarks,
     }
     return Log(
-        frame=frame.select("time", "user", "item", *mapping.details).rechunk(),
+        frame=frame.select("time", "user", "item", *mapping.details, *breakdown.sources).rechunk(),
         reading=reading,
         notices=tuple(sorted(notices, key=lambda placed: placed[0])),
         products=next((c.products(mapping.details) for c in companions if c.part == "item"), None),

@@ -1,4 +1,4 @@
-"""The report of a comparison: the conclusion first, then the paper's tables and figures, then ours."""
+"""The report of a comparison: the answers in plain words, then the paper's tables and figures, and ours."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,12 @@ from hitstream.evaluation.folders import REPORT_FILES
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.staging import staged
 from hitstream.events import UNSCORED
+from hitstream.identity import is_remote
 from hitstream.report import figures, users
+from hitstream.report.answers import Answers
+from hitstream.report.dates import Axis
 from hitstream.report.findings import experiment_sections
+from hitstream.report.lists import ListSections
 from hitstream.report.merge import merge
 from hitstream.report.origin import log_section, rerun_section, title_of
 from hitstream.report.page import Page, Section
@@ -31,9 +35,15 @@ MOST_PAIRS: Final = 6
 
 def write_report(sources: Mapping[str, Results], folder: Path, overwrite: bool = True) -> None:
     """One report of one or several results of the same events."""
-    results, seeds = merge(sources)
-    report = _Report(results)
-    sections = [
+    page = report_page(*merge(sources))
+    with staged(folder, REPORT_FILES, overwrite) as scratch:
+        page.write(scratch, REPORT_FILES[0])
+
+
+def report_page(results: Results, seeds: Mapping[str, Sequence[ModelResult]]) -> Page:
+    report = Report(results)
+    answers, lists = Answers(report.summary), ListSections(results, list(report.models))
+    details = [
         log_section(results),
         report.hit_rates(),
         _seeds(results, seeds),
@@ -46,17 +56,20 @@ def write_report(sources: Mapping[str, Results], folder: Path, overwrite: bool =
         *experiment_sections(results),
         rerun_section(results),
     ]
-    page = Page(
-        title_of("Recommenders", results.source.reading),
-        re.split(r"(?<=\.) ", report.summary["conclusion"], maxsplit=1),
-        [*results.failed.values(), *results.warnings()],
-        [section for section in sections if section],
+    cards, depth = answers.cards(), results.protocol.depth
+    hit = f"A hit is an event whose item was among the {depth} that a model listed just before."
+    return Page(
+        title=title_of("Recommenders", results.source.reading),
+        conclusion=re.split(r"(?<=\.) ", report.summary["conclusion"], maxsplit=1),
+        cards=cards,
+        remarks=[" ".join([hit, *lists.sentences(report.summary["best"])])] * bool(cards),
+        warnings=[*results.failed.values(), *results.warnings()],
+        sections=[*answers.sections(), *lists.sections()],
+        details=[section for section in details if section],
     )
-    with staged(folder, REPORT_FILES, overwrite) as scratch:
-        page.write(scratch, REPORT_FILES[0])
 
 
-class _Report:
+class Report:
     """Each method gives a section, or None if these results have nothing for it."""
 
     def __init__(self, results: Results) -> None:
@@ -76,6 +89,7 @@ class _Report:
         self.drawn_pairs = [pair for pair in self.pairs if set(pair) <= set(self.drawn)]
         few = len(self.drawn_pairs) <= MOST_PAIRS
         self.chief_pairs = [pair for pair in self.drawn_pairs if few or self.drawn_pairs[0][0] in pair]
+        self.axis = Axis(results)
         self.knows_users = results.events["user"].count() > 0
 
     def hit_rates(self) -> Section:
@@ -104,12 +118,13 @@ class _Report:
             return None
         lines = {}
         for name in self.drawn:
-            model = self.results.models[name]
-            places, rates = moving_hit_rate(model.ranks, self.depth, self.results.window, STEPS)
-            lines[name] = places + model.first, rates
+            ranks = self.results.ranks_of(name)
+            lines[name] = self.axis.placed(moving_hit_rate(ranks, self.depth, self.results.window, STEPS))
         text = f"{self.measure} over the last {self.results.window:,} scored events."
         text += f" The figures show the best {MOST_DRAWN} models." * (len(self.models) > MOST_DRAWN)
-        return Section("Along the stream", text, figures=[figures.hit_rate_figure(lines, self.depth)])
+        return Section(
+            "Along the stream", text, figures=[figures.hit_rate_figure(lines, self.depth, self.axis.is_dated)]
+        )
 
     def mcnemar(self) -> Section | None:
         if not self.chief_pairs:
@@ -117,11 +132,11 @@ class _Report:
         timelines = {}
         for pair in self.drawn_pairs:
             a, b = map(self.results.ranks_of, pair)
-            places, values = mcnemar_timeline(a, b, self.depth, self.results.window, STEPS)
-            timelines[pair] = places + self.results.first, values
-        drawings = [figures.mcnemar_figure({pair: timelines[pair] for pair in self.chief_pairs})]
+            timelines[pair] = self.axis.placed(mcnemar_timeline(a, b, self.depth, self.results.window, STEPS))
+        dated = self.axis.is_dated
+        drawings = [figures.mcnemar_figure({pair: timelines[pair] for pair in self.chief_pairs}, dated)]
         if self.chief_pairs != self.drawn_pairs:
-            drawings.append(figures.mcnemar_strips(timelines))
+            drawings.append(figures.mcnemar_strips(timelines, dated))
         text = (
             f"On {self.measure} in the last {self.results.window:,} events that both scored, drawn towards the model "
             f"that leads. Beyond {CRITICAL}, one look is significant at {ALPHA:.0%}. Among this many looks, even "
@@ -202,12 +217,15 @@ class _Report:
             if model["events"] and model["seconds"]
         ]
         table = Table("time", [*columns, Heading("Events a second", ",.0f", True)], rows)
-        return Section("Time per event", "CPU time, averaged over all events, scored or not.", [table])
+        text = "CPU time, averaged over all events, scored or not."
+        if remote := [name for name, model in self.models.items() if is_remote(model["kind"])]:
+            text += f" For {', '.join(remote)} it is wall time, with calls in parallel."
+        return Section("Time per event", text, [table])
 
     def groups(self) -> Section | None:
         if not (self.drawn and self.knows_users):
             return None
-        groups = users.groups(self.results.events)
+        groups = users.groups(self.results)
         scored = np.logical_or.reduce([self.results.ranks_of(name) != UNSCORED for name in self.models])
         sizes = ", ".join(
             f"{title.lower()} {np.count_nonzero(group & scored):,}" for title, group in groups.items()

@@ -3,18 +3,20 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC
 from math import ceil
 from typing import Any, Final
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Canvas
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure as MatplotlibFigure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from hitstream.report.dates import Line
 from hitstream.report.page import Figure
 from hitstream.scoreboard.statistics import CRITICAL
-from hitstream.scoreboard.timelines import Timeline
 
 Pair = tuple[str, str]
 # Okabe and Ito's colours, which stay distinct under the usual kinds of colour blindness.
@@ -29,6 +31,12 @@ LINES: Final = (
 )
 WIDTH: Final = 9.6
 LONGEST_LABEL: Final = 30
+DATES: Final[dict[str, Any]] = {
+    "formats": ["%Y", "%b\n%Y", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+    "zero_formats": ["%Y", "%b\n%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"],
+    "offset_formats": ["", "", "%Y", *["%d %b %Y, UTC"] * 3],
+}
+"""For ticks that are years, months, days, hours, minutes and seconds apart."""
 STYLE: Final[dict[Any, Any]] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
@@ -46,12 +54,19 @@ STYLE: Final[dict[Any, Any]] = {
 }
 
 
-def hit_rate_figure(lines: Mapping[str, Timeline], cutoff: int) -> Figure:
+class Canvas(MatplotlibFigure):
+    def _repr_png_(self) -> bytes:
+        """So that a notebook shows it, whether or not pyplot has been imported."""
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+
+def hit_rate_figure(lines: Mapping[str, Line], cutoff: int, dated: bool) -> Figure:
     """One plot; for many models, a panel each with the others behind."""
     label = f"HitRate@{cutoff}"
 
     def together(canvas: Canvas) -> None:
-        (axes,) = _panels(canvas, 1, label)
+        (axes,) = _panels(canvas, 1, label, dated)
         for line, (colour, dashes) in zip(lines.values(), LINES, strict=False):
             axes.plot(*line, color=colour, linestyle=dashes, linewidth=1.5, marker="o" * (len(line[0]) == 1))
         axes.set_ylim(bottom=0)
@@ -62,7 +77,7 @@ def hit_rate_figure(lines: Mapping[str, Timeline], cutoff: int) -> Figure:
         axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, handlelength=3)
 
     def apart(canvas: Canvas) -> None:
-        panels = _panels(canvas, len(lines), label)
+        panels = _panels(canvas, len(lines), label, dated)
         for axes, (name, line) in zip(panels, lines.items(), strict=True):
             for places, rates in lines.values():
                 axes.plot(places[::5], rates[::5], color=GREY, linewidth=0.6)
@@ -91,9 +106,9 @@ def verdict_figure(pairs: Mapping[Pair, Mapping[str, Any]]) -> Figure:
     return _figure("verdicts", "Differences in hit rate, with their intervals", 0.7 + 0.25 * len(pairs), draw)
 
 
-def mcnemar_figure(timelines: Mapping[Pair, Timeline]) -> Figure:
+def mcnemar_figure(timelines: Mapping[Pair, Line], dated: bool) -> Figure:
     def draw(canvas: Canvas) -> None:
-        panels = _panels(canvas, len(timelines), "McNemar's M")
+        panels = _panels(canvas, len(timelines), "McNemar's M", dated)
         for axes, ((a, b), (places, values)) in zip(panels, timelines.items(), strict=True):
             for side, colour in ((1, BLUE), (-1, ORANGE)):
                 beyond = side * np.maximum(side * values, CRITICAL)
@@ -112,11 +127,11 @@ def mcnemar_figure(timelines: Mapping[Pair, Timeline]) -> Figure:
     return _figure("mcnemar", "McNemar's statistic along the stream", _height(len(timelines)) + 0.4, draw)
 
 
-def mcnemar_strips(timelines: Mapping[Pair, Timeline]) -> Figure:
+def mcnemar_strips(timelines: Mapping[Pair, Line], dated: bool) -> Figure:
     """A thin row for each pair, with only who is significantly ahead."""
 
     def draw(canvas: Canvas) -> None:
-        (axes,) = _panels(canvas, 1, "")
+        (axes,) = _panels(canvas, 1, "", dated)
         for row, (places, values) in enumerate(timelines.values()):
             axes.plot(places[[0, -1]], [row, row], color=GREY, linewidth=0.8)
             bounds = np.concatenate([places[:1], places])
@@ -138,10 +153,10 @@ def _figure(name: str, description: str, height: float, draw: Callable[[Canvas],
         canvas = Canvas(figsize=(WIDTH, height), layout="constrained")
         draw(canvas)
         canvas.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return Figure(name, description, svg.getvalue())
+    return Figure(name, description, svg.getvalue(), canvas)
 
 
-def _panels(canvas: Canvas, count: int, label: str) -> list[Axes]:
+def _panels(canvas: Canvas, count: int, label: str, dated: bool) -> list[Axes]:
     """Up to three abreast, on the same scales, with the stream along the bottom."""
     columns = min(count, 3)
     grid = canvas.subplots(ceil(count / columns), columns, sharex=True, sharey=True, squeeze=False)
@@ -151,10 +166,15 @@ def _panels(canvas: Canvas, count: int, label: str) -> list[Axes]:
     for axes in panels[::columns]:
         axes.set_ylabel(label)
     for axes in panels[count - columns : count]:
-        axes.set_xlabel("Event")
+        axes.set_xlabel("" if dated else "Event")
         axes.tick_params(labelbottom=True)
-    panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    panels[0].xaxis.set_major_locator(MaxNLocator(12 // columns, integer=True, steps=[1, 2, 5, 10]))
+    bottom = panels[0].xaxis
+    if dated:
+        bottom.set_major_locator(ticks := AutoDateLocator(UTC, 5 - columns, 3 + 9 // columns))  # type: ignore[no-untyped-call]
+        bottom.set_major_formatter(ConciseDateFormatter(ticks, UTC, **DATES))  # type: ignore[no-untyped-call]
+    else:
+        bottom.set_major_formatter(EngFormatter(sep=""))
+        bottom.set_major_locator(MaxNLocator(12 // columns, integer=True, steps=[1, 2, 5, 10]))
     return panels[:count]
 
 

@@ -59,22 +59,30 @@ def merge(sources: Mapping[str, Results]) -> Merged:
                 for run in family.runs
             ):
                 family.runs.append(model)
+    seeds = {family.name: family.runs for family in families if len(family.runs) > 1}
     every = sources.values()
+    if len(sources) == 1:
+        return Merged(first, seeds)
     leaks = {column: kappa for results in every for column, kappa in results.source.leaks.items()}
+    columns: dict[str, pl.Series] = {}
+    for cells in (cells for results in every for cells in results.events):
+        columns.setdefault("value" if cells.name.startswith("value.") else cells.name, cells)
     merged = replace(
         first,
         models=models,
+        events=pl.DataFrame(list(columns.values())),
         failed={name: why for results in every for name, why in results.failed.items()},
         source=Provenance(
             reading=first.source.reading,
             fingerprint=first.source.fingerprint,
             leaks=leaks,
             description=first.source.description,
+            titles={item: title for results in every for item, title in results.source.titles.items()},
         ),
         problems=list(dict.fromkeys(problem for results in every for problem in results.problems)),
         command="\n".join(results.command for results in every if results.command),
     )
-    return Merged(merged, {family.name: family.runs for family in families if len(family.runs) > 1})
+    return Merged(merged, seeds)
 
 
 def _unseeded(results: Results, model: ModelResult) -> Identity:
@@ -96,10 +104,8 @@ def _circumstances(results: Results, model: ModelResult) -> tuple[object, ...]:
 def _check_same(first_label: str, first: Results, label: str, other: Results) -> None:
     if other is first:
         return
-    text = pl.col("user", "item").cast(pl.String)
-    if first.first != other.first or not first.events.with_columns(text).equals(
-        other.events.with_columns(text)
-    ):
+    text = "time", pl.col("user", "item").cast(pl.String)
+    if first.first != other.first or not first.events.select(*text).equals(other.events.select(*text)):
         raise HitstreamError(
             f"{first_label} and {label} hold different events ({len(first.events):,} and "
             f"{len(other.events):,}), so their models cannot be compared. Make a report of each."

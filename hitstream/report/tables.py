@@ -4,12 +4,15 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Final, NamedTuple
 
 from hitstream.evaluation.folders import no_formula
 
 RATE: Final = ".4f"
 POINTS: Final = "+.2f"
+SHARE: Final = ".1%"
 COUNT: Final = ",d"
 CHANCE: Final = ".2g"
 LEAST_CHANCE: Final = 1e-10
@@ -61,6 +64,18 @@ class Table:
     columns: Sequence[Heading]
     rows: Sequence[Sequence[Any]]
     """None is a figure that does not exist."""
+    grouped: bool = False
+    """A reader sees a table for each value of the first column."""
+
+    def groups(self) -> dict[str, "Table"]:
+        """By caption."""
+        if not self.grouped:
+            return {"": self}
+        parts = groupby(self.rows, itemgetter(0))
+        return {
+            caption: Table(f"{self.name}-{number}", self.columns[1:], [row[1:] for row in rows])
+            for number, (caption, rows) in enumerate(parts, 1)
+        }
 
     def cells(self) -> list[list[Cell]]:
         """As a reader sees them."""

@@ -11,14 +11,13 @@ from scipy.special import stdtr
 
 from hitstream.evaluation.results import Results
 from hitstream.events import UNSCORED
+from hitstream.scoreboard.breakdown import Flags
 from hitstream.scoreboard.statistics import both_scored, differences, is_hit
 
 ESTABLISHED_AFTER: Final = 5
 """A user with this many earlier events is established."""
 LEAST_USERS: Final = 30
 """Users' hit rates are far from normal, so the t-test needs many."""
-
-Flags = NDArray[np.bool_]
 
 
 class UserTest(NamedTuple):
@@ -55,19 +54,17 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     return corrected
 
 
-def groups(events: pl.DataFrame) -> dict[str, Flags]:
+def groups(results: Results) -> dict[str, Flags]:
     """Which events are in each group. One that Kafka no longer had is in none."""
-    known = pl.col("user").is_not_null()
-    established = pl.int_range(pl.len(), dtype=pl.UInt32).over("user") >= ESTABLISHED_AFTER
-    user, item = (pl.col(name).to_physical().cast(pl.Int64) for name in ("user", "item"))
-    first_time = (user * 2**32 + item).is_first_distinct()
-    flags = events.lazy().select(
-        (known & ~established).alias("New users"),
-        (known & established).alias("Established users"),
-        (known & first_time).alias("First-time items"),
-        (known & ~first_time).alias("Repeated items"),
-    )
-    return {column.name: column.to_numpy() for column in flags.collect()}
+    known, repeated = results.events["user"].is_not_null().to_numpy(), results.repeated
+    earlier = pl.int_range(pl.len(), dtype=pl.UInt32).over("user")
+    established = results.events.select(earlier >= ESTABLISHED_AFTER).to_series().to_numpy()
+    return {
+        "New users": known & ~established,
+        "Established users": known & established,
+        "First-time items": known & ~repeated,
+        "Repeated items": repeated,
+    }
 
 
 def hit_rate_within(results: Results, name: str, group: Flags) -> float | None:

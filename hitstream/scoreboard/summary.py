@@ -101,6 +101,74 @@ class Summary(Overview):
     models: Mapping[str, ModelSummary]
 
 
+Role = Literal["incumbent", "baseline", "runner-up"]
+
+
+class Lift(TypedDict):
+    """The best model against one other, on the events that both scored."""
+
+    against: str
+    role: Role
+    cutoff: int
+    scored: int
+    hit_rate: float
+    against_hit_rate: float
+    lift: float | None
+    """0.25 is a quarter more hits. None if the other has no hit."""
+    interval: list[float] | None
+    winner: str | None
+
+
+class Part(TypedDict):
+    """Some of the events that all models scored, at the largest cutoff. Each mapping is by model."""
+
+    events: int
+    hits: dict[str, int]
+    hit_rate: dict[str, float | None]
+    leader: str | None
+    winner: str | None
+    """The leader, if its lead over every other model is beyond chance."""
+
+
+class Segment(Part):
+    segment: str
+    tested: bool
+    """It has enough events, users and time to tell a difference from chance."""
+    against_rest: float | None
+    """The best model's hit rate here, less that on all other events."""
+    interval: list[float] | None
+
+
+class ValueOfModel(TypedDict):
+    value: float
+    share: float
+    interval: list[float] | None
+    lead: float | None
+    lead_interval: list[float] | None
+
+
+class Value(TypedDict):
+    column: str
+    events: int
+    total: float
+    largest_share: float
+    against: str | None
+    models: dict[str, ValueOfModel]
+    leader: str | None
+    winner: str | None
+
+
+class Breakdown(TypedDict):
+    """What needs the events as well as the ranks."""
+
+    best: str | None
+    lift: Lift | None
+    repeats: Part | None
+    discoveries: Part | None
+    value: Value | None
+    segments: dict[str, list[Segment]]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelFacts:
     """What a summary says of a model that does not follow from its ranks."""

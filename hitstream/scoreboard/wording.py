@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Final
 
+from hitstream.identity import is_remote
 from hitstream.scoreboard.groups import GROUPS
 from hitstream.scoreboard.summary import ModelFacts, ModelFigures, Pair
 from hitstream.scoreboard.verdict import MIN_GROUPS
@@ -53,9 +54,17 @@ def statement(pair: Pair) -> str:
 
 
 def model_notes(name: str, model: ModelFacts) -> Iterator[str]:
-    """Whether a model was retired, and where it went on under changed code."""
+    """Whether a model is retired or remote, and where it went on under changed code."""
     if model.retired:
         yield f"{name} is retired: it keeps its figures, and takes no part in the verdicts."
+    if is_remote(model.kind):
+        failed, calls = model.counts.get("failed_calls", 0), model.counts.get("calls", 0)
+        yield (
+            f"{name} is a remote service, so its time is wall time. If it has learned these events or later ones, "
+            "it was told the answers, and its hit rate is too high."
+        )
+        if failed:
+            yield f"{failed:,} of the {calls:,} calls to {name} failed, and count as misses."
     revision = model.revision
     for event, later in model.revisions:
         earlier = "that of hitstream 0.1.0" if revision is None else revision
@@ -67,28 +76,34 @@ def conclusion(
     models: Mapping[str, ModelFigures], pairs: Sequence[Pair], retired: Set[str] = frozenset()
 ) -> str:
     """How the best model stands: against its closest rival, against production, and where a caveat holds."""
-    scoring = sorted(name for name, model in models.items() if model["scored"] and name not in retired)
-    if not scoring:
+    if (best := best_model(models, pairs, retired)) is None:
         return (
             "Only retired models have scored events."
             if any(models[name]["scored"] for name in retired)
             else "No event has been scored."
         )
-    compared = [pair for pair in pairs if pair["scored"]]
-    if not compared:
-        return " ".join([*(_alone(name, models[name]) for name in scoring), "There is no pair to compare."])
-
-    # Models may have scored different events, so their pairs rank them, not their own hit rates.
-    def standing(name: str) -> tuple[int, float]:
-        leads = [_lead(name, pair) for pair in compared if name in (pair["a"], pair["b"])]
-        return sum(lead >= 0 for lead in leads), sum(leads)
-
-    best = max(scoring, key=standing)
+    if not any(pair["scored"] for pair in pairs):
+        alone = (_alone(name, models[name]) for name in _scoring(models, retired))
+        return " ".join([*alone, "There is no pair to compare."])
     own = [pair for pair in pairs if best in (pair["a"], pair["b"])]
     own.sort(key=lambda pair: (not pair["scored"], pair["winner"] == best, _lead(best, pair)))
     closest, *rest = own
     notable = [pair for pair in rest if pair["logged"] or pair["differs"] or not pair["scored"]]
     return " ".join([*_headline(best, own), *(pair["statement"] for pair in (closest, *notable))])
+
+
+def best_model(models: Mapping[str, ModelFigures], pairs: Sequence[Pair], retired: Set[str]) -> str | None:
+    """Models may have scored different events, so their pairs rank them, not their own hit rates."""
+
+    def standing(name: str) -> tuple[int, float]:
+        leads = [_lead(name, pair) for pair in pairs if pair["scored"] and name in (pair["a"], pair["b"])]
+        return sum(lead >= 0 for lead in leads), sum(leads)
+
+    return max(_scoring(models, retired), key=standing, default=None)
+
+
+def _scoring(models: Mapping[str, ModelFigures], retired: Set[str]) -> list[str]:
+    return sorted(name for name, model in models.items() if model["scored"] and name not in retired)
 
 
 def _headline(best: str, own: Sequence[Pair]) -> list[str]:

@@ -46,7 +46,7 @@ def test_the_model_with_the_longest_to_go_is_served_first(monkeypatch):
     monkeypatch.setattr(workers, "BLOCK", 100)
     process, served = Prequential.process, []
 
-    def timed(engine, block, last=False):
+    def timed(engine, block, last=False, choose=None):
         if len(block) > 1:
             served.append(engine.spec.name)
         seconds = 10.0 if engine.spec.name == "slow" else 1.0
@@ -147,14 +147,14 @@ def test_types_that_match_nothing_are_refused_with_those_that_there_are(option):
     events = [Event("ann", "tea", type="view"), Event("ann", "jam", type="buy"), Event("bob", "jam")]
     with pytest.raises(HitstreamError, match=r"purchase matches no .* buy, view"):
         evaluate(events, ["popular"], protocol=Protocol(**{option: "purchase"}))
-    with pytest.raises(HitstreamError, match="--type"):
+    with pytest.raises(HitstreamError, match="with `type`"):
         evaluate(small_frame(), ["popular"], protocol=Protocol(**{option: "purchase"}))
 
 
 def test_a_time_column_with_one_value_stops_unless_the_order_is_asked_for():
     frame = small_frame()
     constant = frame.with_columns(timestamp=1_700_000_000)
-    with pytest.raises(HitstreamError, match=r"same time, 2023-11-14.*--time none"):
+    with pytest.raises(HitstreamError, match=r"same time, 2023-11-14.*time='none'"):
         evaluate(constant, ["popular"])
     expected = evaluate(constant, ["popular"], protocol=Protocol(ties="in-order")).ranks()
     assert evaluate(constant, ["popular"], options=LogOptions(time="none")).ranks().equals(expected)

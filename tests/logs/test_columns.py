@@ -49,7 +49,7 @@ def test_hour_and_weekday_come_from_the_time_unless_they_are_columns(read):
         ("user,item", {"user": "item"}, "both the user and the item"),
         ("user,item", {"format": "lastfn"}, "Did you mean 'lastfm'"),
         ("user,item", {"encoding": "ansii"}, "--encoding"),
-        ("user,item", {"limit": 0}, "--limit"),
+        ("user,item", {"limit": 0}, "`limit`"),
     ],
 )
 def test_doubt_is_refused_with_the_option_that_settles_it(read, header, options, message):

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from hitstream import evaluate
 from hitstream.cli.main import app
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.evaluate import evaluate
 from hitstream.events import DETAILS, Block, Event, Notice
 from hitstream.logs import log as log_module
 from hitstream.logs.describe import describe

@@ -1,12 +1,9 @@
-import csv
-import shutil
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 from scipy.stats import ttest_rel
 from statsmodels.stats.multitest import multipletests
 
@@ -15,8 +12,8 @@ from hitstream.events import UNSCORED
 from hitstream.report.comparison import write_report
 from hitstream.report.merge import merge
 from hitstream.report.tables import RATE, Heading, Table
+from tests.report.support import browser_page, table
 from tests.study.support import planted, revised, small_file, small_frame
-from tests.support import missing
 
 ODD_NAMES = [
     "<script>document.title='x'</script>",
@@ -24,14 +21,6 @@ ODD_NAMES = [
     "_$\\frac{a$ & 日本",
     "long " * 39 + "name",
 ]
-CHROMIUM = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-)
-
-
-def table(folder, name):
-    with (folder / "tables" / f"{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture(scope="module")
@@ -213,20 +202,11 @@ def test_only_the_same_events_under_the_same_protocol_merge():
 
 
 def test_in_a_browser_twelve_models_fit_names_are_text_and_nothing_is_fetched(tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        missing("chromium is not on PATH")
     names = [*ODD_NAMES, *(f"model {number}" for number in range(8))]
     write_report(
         {"": planted({name: 0.9 - 0.07 * place for place, name in enumerate(names)}, 20_000)}, tmp_path
     )
-    url, requests, complaints = (tmp_path / "report.html").as_uri(), [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM.split()).new_page(
-            offline=True
-        )
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(url)
+    with browser_page(tmp_path / "report.html") as page:
         assert page.locator("#conclusion").inner_text().startswith(f"{names[0]} wins")
         assert page.locator("#hit-rates td:first-child").all_inner_texts() == names
         assert page.locator("script").count() == 0
@@ -236,5 +216,4 @@ def test_in_a_browser_twelve_models_fit_names_are_text_and_nothing_is_fetched(tm
         for width in (1280, 390):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert ([request for request in requests if not request.startswith("data:")], complaints) == ([url], [])
     assert (tmp_path / "report.html").stat().st_size < 2e6

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hitstream.errors import as_flags
 from hitstream.logs.options import LogOptions
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ class ReadOptions:
     sample_seed: Annotated[int, _part("The seed of --sample-users.")] = 0
     limit: Annotated[int | None, _part("Keep the first events, in time order.")] = None
 
+    @as_flags(LogOptions)
     def options(self) -> LogOptions:
         return LogOptions(**asdict(self))
 
@@ -99,3 +101,21 @@ class ReadOptions:
         for remark in log.reading["remarks"]:
             print(remark, file=sys.stderr)
         return log
+
+
+def _breakdown(help: str) -> Any:
+    return typer.Option(help=help, metavar="COLUMN", rich_help_panel="Output")
+
+
+ValueColumn = Annotated[str | None, _breakdown("Also weigh hits by this number, such as the revenue.")]
+SegmentColumns = Annotated[
+    list[str] | None, _breakdown("Also split hit rates by this column, or by hour or weekday. Repeats.")
+]
+
+
+@dataclass(frozen=True)
+class BreakdownReadOptions(ReadOptions):
+    """For the commands that end with results."""
+
+    value: ValueColumn = None
+    segment: SegmentColumns = None

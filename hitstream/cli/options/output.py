@@ -50,8 +50,11 @@ class OutputOptions:
 
     def finish(self, results: "Results") -> None:
         """Show and store the results. Raises afterwards if a model failed."""
-        from hitstream.cli.tables import final_table
+        from rich.text import Text
+
+        from hitstream.cli.tables import final_table, plain, section_tables
         from hitstream.evaluation.folders import as_json, write_results
+        from hitstream.report.answers import Answers
         from hitstream.report.findings import experiment_sections
 
         results = replace(results, command=command_line())
@@ -59,9 +62,11 @@ class OutputOptions:
             if self.json:
                 print(as_json(results.summary()), end="")
             elif results.models:
+                answers = Answers(summary := results.summary())
+                more = [*section_tables(answers.sections()), *map(Text, map(plain, answers.sentences()))]
                 show(
                     experiment_sections(results),
-                    final_table(results.summary() | {"problems": results.warnings()}),
+                    final_table(summary | {"problems": results.warnings()}, more),
                 )
                 took = f" in {results.seconds:,.1f} s" if results.seconds else ""
                 print(f"{len(results.events):,} events{took}")
@@ -83,15 +88,9 @@ def command_line() -> str:
 def show(sections: Sequence["Section"], *after: "RenderableType") -> None:
     """Print the tables of a page's sections."""
     from rich.console import Console
-    from rich.text import Text
 
-    from hitstream.cli.tables import table
+    from hitstream.cli.tables import section_tables
 
     console = Console(width=None if sys.stdout.isatty() else 160, markup=False, highlight=False)
-    for section in sections:
-        console.print(Text(section.title, "bold"))
-        for shown in section.tables:
-            rows = [[cell.text for cell in row] for row in shown.cells()]
-            console.print(*table([column.title for column in shown.columns], rows))
-    for part in after:
+    for part in (*section_tables(sections), *after):
         console.print(part)

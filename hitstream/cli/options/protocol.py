@@ -2,16 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
 
-from hitstream.errors import HitstreamError
+from hitstream.durations import parse_duration, parse_warm_up
+from hitstream.errors import HitstreamError, as_flags
 from hitstream.protocol import DEFAULT_CUTOFFS, Protocol, Score, Ties
-
-SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
 
 Models = Annotated[
     list[str] | None,
@@ -57,6 +54,7 @@ class ProtocolOptions:
         str | None, _option("Drop users who were idle this long, such as 30d.", metavar="DURATION")
     ] = None
 
+    @as_flags(Protocol)
     def protocol(self, events: int | None = None) -> Protocol:
         """`events` is the length of the stream, where it is known."""
         if not re.fullmatch(r"\s*\d+(\s*,\s*\d+)*\s*", self.cutoffs):
@@ -71,45 +69,9 @@ class ProtocolOptions:
             ties=self.ties or "together",
             learn_delay=parse_duration(self.learn_delay or "0", "--learn-delay"),
             forget_after=parse_duration(self.forget_after, "--forget-after") if self.forget_after else None,
-            **_warm_up((self.score_from or "0").strip(), events),
+            **parse_warm_up(self.score_from or "0", events),
         )
-
-
-def parse_duration(text: str, option: str) -> float:
-    """Seconds, from `90`, `1s`, `10m` and the like."""
-    match = re.fullmatch(rf"{NUMBER}\s*({'|'.join(SECONDS)})?", text.strip())
-    if not match:
-        raise HitstreamError(f"{option} takes a duration such as 500ms, 1s, 10m, 2h or 30d, not {text!r}.")
-    return float(match[1]) * SECONDS[match[2] or "s"]
-
-
-def parse_time(text: str, option: str) -> float:
-    """Unix seconds, from an ISO 8601 time. One without a zone is UTC, as in logs."""
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise HitstreamError(f"{option}: {text!r} is not a time such as 2024-03-01T12:00:00Z.") from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def _types(given: list[str] | None) -> tuple[str, ...]:
     return tuple(name.strip() for text in given or () for name in text.split(","))
-
-
-def _warm_up(text: str, events: int | None) -> dict[str, Any]:
-    if share := re.fullmatch(rf"{NUMBER}\s*%", text):
-        if events is None:
-            raise HitstreamError(
-                f"--score-from {text} needs the stream's length. Give a count or a time here."
-            )
-        count = int(float(share[1]) * events / 100)
-    elif text.isdecimal():
-        count = int(text)
-    else:
-        return {"score_from_time": parse_time(text, "--score-from (a share, a count or a time)")}
-    if events and count >= events:
-        raise HitstreamError(
-            f"--score-from {text} leaves none of the {events:,} events to score. "
-            "A plain number is a count; write a time as 2024-03-01T12:00:00Z."
-        )
-    return {"score_from": count}

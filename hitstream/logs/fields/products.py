@@ -36,7 +36,7 @@ def banded(cells: pl.Series) -> pl.Series | None:
     named = words(cells.name)
     if any(map(_CODE.fullmatch, named)) or cells.n_unique() <= 2 * BANDS:
         return None
-    numbers = _numbers(cells)
+    numbers = as_numbers(cells)
     known = numbers.drop_nulls().to_numpy()
     quantity = any(map(_QUANTITY.fullmatch, named))
     filled = cells.count() - int(cells.is_in(USUALLY_MISSING).sum())
@@ -58,7 +58,7 @@ def banded(cells: pl.Series) -> pl.Series | None:
     return pl.Series(cells.name, labels).gather(places).set(numbers.is_null(), None)
 
 
-def _numbers(cells: pl.Series) -> pl.Series:
+def as_numbers(cells: pl.Series) -> pl.Series:
     """`$1,299.00` and `1.299,00 €` are numbers. A comma before one or two last digits makes all commas decimal."""
     bare = cells.str.replace_all(_CURRENCY, "").str.replace_all(r"[\s']", "")
     if bare.str.contains(r",\d\d?$").any():

@@ -25,7 +25,7 @@ NO_ITEM: Final = "has no item"
 _WRITTEN: Final = "written"
 """The times that only the whole column can settle."""
 _NONE: Final = pl.DataFrame(schema={ROW: pl.Int64, FAULT: pl.String})
-_SEVERAL: Final = ("item_attributes", "user_attributes", "served")
+_SEVERAL: Final = ("item_attributes", "user_attributes", "served", "segment")
 
 
 @dataclass(frozen=True)

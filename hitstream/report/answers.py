@@ -1,0 +1,200 @@
+"""The questions that a team asks first, in plain words: by how much, on which events, and what is it worth?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
+
+from hitstream.evaluation.results import ResultsSummary
+from hitstream.report.page import Bar, Card, Section
+from hitstream.report.tables import COUNT, POINTS, SHARE, Heading, Table
+from hitstream.scoreboard.breakdown import LEAST_EVENTS
+from hitstream.scoreboard.statistics import ALPHA
+from hitstream.scoreboard.summary import Lift, Part, Segment, Value
+
+ROLES: Final = {
+    "incumbent": "the lists that production served",
+    "baseline": "the best simple baseline",
+    "runner-up": "the next best",
+}
+KINDS: Final = {"Repeats": "items that the user had before", "Discoveries": "items that are new to the user"}
+CHANCE: Final = "could be chance"
+MOST_BARS: Final = 3
+LARGE_SHARE: Final = 0.05
+"""From this share of all value on, a single event is pointed out."""
+
+
+class Answers:
+    """Each section is None if these results have nothing for it."""
+
+    def __init__(self, summary: ResultsSummary) -> None:
+        self._summary, self._best = summary, summary["best"] or ""
+        self._depth = summary["protocol"]["cutoffs"][-1]
+        parts = summary["repeats"], summary["discoveries"]
+        self._parts = {kind: part for kind, part in zip(KINDS, parts, strict=True) if part}
+        self._events = sum(part["events"] for part in self._parts.values())
+        self._models = sorted(parts[0]["hits"] if parts[0] else (), key=self._hits, reverse=True)
+        self._basis = f"On the {self._events:,} events that all models scored."
+
+    def cards(self) -> list[Card]:
+        found = []
+        if lift := self._summary["lift"]:
+            rates = {self._best: lift["hit_rate"], lift["against"]: lift["against_hit_rate"]}
+            found.append(Card("All events", self._lift_headline(lift), self._lift_detail(lift), _bars(rates)))
+        for kind, part in self._parts.items():
+            rates = {name: rate for name, rate in part["hit_rate"].items() if rate is not None}
+            found.append(Card(kind, _standing(part), self._shares(kind, part), _bars(rates)))
+        if value := self._summary["value"]:
+            shares = {name: model["share"] for name, model in value["models"].items()}
+            found.append(Card(f"By {value['column']}", _standing(value), _worth(value), _bars(shares)))
+        return found
+
+    def sentences(self) -> list[str]:
+        """The cards, where there is only text."""
+        return [f"{card.title}: {card.headline}. {card.text}" for card in self.cards()]
+
+    def sections(self) -> list[Section]:
+        return [section for section in (self._repeats(), self._value(), self._segments()) if section]
+
+    def _repeats(self) -> Section | None:
+        if not self._parts:
+            return None
+        repeats, discoveries = self._parts.values()
+        columns = [Heading("Model"), *(Heading(f"On {kind.lower()}", SHARE, True) for kind in KINDS)]
+        rows = [
+            [
+                name,
+                repeats["hit_rate"][name],
+                discoveries["hit_rate"][name],
+                repeats["hits"][name] / hits if (hits := self._hits(name)) else None,
+            ]
+            for name in self._models
+        ]
+        text = (
+            f"HitRate@{self._depth} on {repeats['events']:,} repeats and {discoveries['events']:,} discoveries. "
+            "A repeat is easy to predict, and may well have happened without any recommendation."
+        )
+        table = Table("repeats", [*columns, Heading("Hits that are repeats", SHARE)], rows)
+        return Section("Repeats and discoveries", text, [table])
+
+    def _value(self) -> Section | None:
+        if not (value := self._summary["value"]):
+            return None
+        column, against = value["column"], value["against"]
+        columns = [Heading("Model"), Heading("Value of hits", ",.0f" if value["total"] > 1e4 else ",.2f")]
+        columns += [Heading("Share of all", SHARE, True), Heading("From", SHARE), Heading("To", SHARE)]
+        columns += [Heading(title, POINTS) for title in ("Lead, points", "Lead from", "Lead to") if against]
+        rows = [
+            [
+                name,
+                model["value"],
+                model["share"],
+                *(model["interval"] or (None, None)),
+                *(_points(model["lead"], model["lead_interval"]) if against else ()),
+            ]
+            for name, model in sorted(value["models"].items(), key=lambda entry: -entry[1]["share"])
+        ]
+        text = (
+            f"Each hit counts by its event's {column}, of {value['total']:,.2f} in all. {self._basis} "
+            f"The intervals are at {1 - ALPHA:.0%}{f', and the lead is over {against}' * bool(against)}. "
+            "This is value that a model foresaw, and not value that it would add."
+        )
+        return Section(f"Weighed by {column}", text, [Table("value", columns, rows)])
+
+    def _segments(self) -> Section | None:
+        if not self._summary["segments"]:
+            return None
+        compared = len(self._models) > 1
+        columns = [Heading("Column"), Heading("Segment"), Heading("Events", COUNT)]
+        columns += [Heading(name, SHARE) for name in self._models]
+        columns += [Heading("Best model")] * compared + [Heading(f"{self._best} here against elsewhere")]
+        rows = [
+            [
+                column,
+                segment["segment"],
+                segment["events"],
+                *(segment["hit_rate"][name] for name in self._models),
+                *[_best_in(segment)] * compared,
+                _against_rest(segment),
+            ]
+            for column, segments in self._summary["segments"].items()
+            for segment in segments
+        ]
+        text = (
+            f"HitRate@{self._depth} in the largest segments. {self._basis} A difference that is not marked "
+            f"“{CHANCE}” holds at {1 - ALPHA:.0%}, allowing for all of its column's segments, for heavy users "
+            f"and for bursts. “Too few” is under {LEAST_EVENTS} events, or events of few users or of one short time."
+        )
+        return Section("Segments", text, [Table("segments", columns, rows, grouped=True)])
+
+    def _hits(self, name: str) -> int:
+        return sum(part["hits"][name] for part in self._parts.values())
+
+    def _lift_headline(self, lift: Lift) -> str:
+        if lift["lift"] is None:
+            return f"{lift['against']} has no hit"
+        more = "more" if lift["lift"] >= 0 else "fewer"
+        return f"{self._best} has {_percent(abs(lift['lift']))} {more} hits than {lift['against']}"
+
+    def _lift_detail(self, lift: Lift) -> str:
+        text = f"{lift['against']} is {ROLES[lift['role']]}."
+        if lift["interval"]:
+            low, high = (_percent(bound, "+") for bound in lift["interval"])
+            text += f" The lift is from {low} to {high}."
+        text += "" if lift["winner"] else " It is too early to tell that from chance."
+        return text + " That is on logged events, and is no A/B test." * (lift["role"] == "incumbent")
+
+    def _shares(self, kind: str, part: Part) -> str:
+        if not part["events"]:
+            return f"No scored event is of {KINDS[kind]}."
+        text = f"{_percent(part['events'] / self._events)} of events are of {KINDS[kind]}."
+        if hits := self._hits(self._best):
+            text += f" They give {self._best} {_percent(part['hits'][self._best] / hits)} of its hits."
+        return text
+
+
+def _standing(part: Part | Value) -> str:
+    if not part["events"]:
+        return "There are none"
+    if part["winner"]:
+        return f"{part['winner']} wins"
+    models = len(part["models"] if "models" in part else part["hits"])  # type: ignore[typeddict-item]
+    if models == 1:
+        return "There is no other model to compare"
+    return f"{part['leader']} leads, but that {CHANCE}" if part["leader"] else "No model leads"
+
+
+def _worth(value: Value) -> str:
+    text = f"The share of all {value['column']} that was in each model's lists."
+    if value["largest_share"] >= LARGE_SHARE:
+        text += f" A single event holds {_percent(value['largest_share'])} of it."
+    return text
+
+
+def _best_in(segment: Segment) -> str:
+    if not segment["tested"]:
+        return "too few"
+    return segment["winner"] or (f"{segment['leader']}, {CHANCE}" if segment["leader"] else "level")
+
+
+def _against_rest(segment: Segment) -> str | None:
+    if segment["against_rest"] is None:
+        return None
+    points = f"{segment['against_rest'] * 100:+.1f} points"
+    if segment["interval"] is None:
+        return f"{points}, too few"
+    low, high = segment["interval"]
+    return f"{points}, {CHANCE}" if low <= 0 <= high else points
+
+
+def _points(lead: float | None, interval: Sequence[float] | None) -> Iterator[float | None]:
+    return (figure and figure * 100 for figure in (lead, *(interval or (None, None))))
+
+
+def _bars(rates: Mapping[str, float]) -> list[Bar]:
+    best = sorted(rates.items(), key=lambda entry: -entry[1])[:MOST_BARS]
+    return [Bar(name, f"{rate:.1%}", rate / best[0][1] if rate else 0) for name, rate in best]
+
+
+def _percent(share: float, sign: str = "") -> str:
+    """Never rounded to nothing or to all."""
+    digits = 0 if 0.095 <= abs(share) <= 0.99 or abs(share) >= 1 or not share else 1
+    return f"{share:{sign},.{digits}%}"

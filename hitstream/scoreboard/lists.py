@@ -1,0 +1,51 @@
+"""A sample of a model's lists: those of the ranked events whose numbers have the lowest hashes.
+
+So it is even over a stream of any length, and the same however that was cut into blocks, shards and restarts.
+"""
+
+from collections.abc import Mapping, Sequence
+from heapq import heappop, heappush
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLED: Final = 1000
+Lists = Mapping[int, Sequence[str] | None]
+"""By event number. None where a model had no list."""
+
+
+def lots(events: Any) -> NDArray[np.uint64]:
+    """SplitMix64, which gives no two numbers the same hash. Stored samples rest on it, so it must never change."""
+    mixed = (np.asarray(events, np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+
+
+class ListSample:
+    def __init__(self) -> None:
+        self._lists: dict[int, Sequence[str] | None] = {}
+        self._highest: list[tuple[int, int]] = []
+
+    @property
+    def lists(self) -> Lists:
+        return dict(sorted(self._lists.items()))
+
+    def choose(self, events: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Those of these events that may enter the sample."""
+        drawn = lots(events)
+        if len(self._lists) == SAMPLED:
+            lower = drawn < np.uint64(-self._highest[0][0])
+            events, drawn = events[lower], drawn[lower]
+        return events if len(events) <= SAMPLED else events[np.argpartition(drawn, SAMPLED)[:SAMPLED]]
+
+    def add(self, lists: Lists) -> None:
+        """A list that is here already stays as it is."""
+        for event, lot in zip(lists, lots([*lists]).tolist() if lists else (), strict=True):
+            if event not in self._lists:
+                self._lists[event] = lists[event]
+                heappush(self._highest, (-lot, event))
+                if len(self._lists) > SAMPLED:
+                    del self._lists[heappop(self._highest)[1]]

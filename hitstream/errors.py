@@ -26,15 +26,17 @@ class ModelError(HitstreamError):
     @classmethod
     def of(cls, what: str, cause: BaseException) -> Self:
         """For an exception in the user's code. The command line shows no traceback, so this says where it was."""
-        frames = [
-            frame for frame in extract_tb(cause.__traceback__) if not frame.filename.startswith(_PACKAGE)
-        ]
-        where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-        return cls(f"{what}: {type(cause).__name__}: {cause}{where}")
+        return cls(f"{what}: {type(cause).__name__}: {cause}{raised_at(cause)}")
 
 
 class Diverged(ModelError):
     """A model's update was not finite."""
+
+
+def raised_at(cause: BaseException) -> str:
+    """The last place in the user's code, as " (file, line N)"; empty if there is none."""
+    frames = [frame for frame in extract_tb(cause.__traceback__) if not frame.filename.startswith(_PACKAGE)]
+    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

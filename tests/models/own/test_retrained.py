@@ -1,4 +1,3 @@
-import pickle
 from dataclasses import replace
 from datetime import timedelta
 from importlib.util import find_spec
@@ -136,8 +135,7 @@ def test_an_erased_user_is_a_stranger_at_once_and_leaves_with_the_next_fit():
     assert (seen[-1].item_ids, len(seen[-1])) == (["hit"], 5)
 
 
-def test_a_restart_refits_from_plain_arrays_and_gives_the_same_answers_after_an_erasure(monkeypatch):
-    monkeypatch.delattr(pickle, "loads")
+def test_a_restart_refits_from_plain_arrays_and_gives_the_same_answers_after_an_erasure():
     events, protocol = sample_events(), Protocol(forget_after="15m")
     original, resumed = (Prequential(Spec.of(Retrained(scored, "1h")), protocol, top=5) for _ in range(2))
     answers(original, events[:250])

@@ -34,6 +34,7 @@ LOOK_SECONDS: Final = 3
 EAGER_SECONDS: Final = 5
 FETCH_WAIT: Final = {"fetch.wait.max.ms": "800"}
 """Kafka answers as soon as a record comes, so this only sets what an idle run costs."""
+EMBEDDED_FETCH_WAIT: Final = {"fetch.wait.max.ms": str(int(GATHER_SECONDS * 1000))}
 
 
 class ResultsReader:
@@ -136,7 +137,7 @@ class ResultsReader:
 
     def _receiver(self, offsets: Mapping[int, int], follows: bool = True) -> Receiver:
         run = self.run
-        settings = {} if run.cluster.kind.consuming else FETCH_WAIT
+        settings = EMBEDDED_FETCH_WAIT if run.cluster.kind.consuming else FETCH_WAIT
         return Receiver(run.cluster, run.results, run.group("export"), offsets, follows, settings)
 
     def _look(self) -> None:

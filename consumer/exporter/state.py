@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Final, Self
+from typing import TYPE_CHECKING, Final, Self
 
 import msgspec
 import numpy as np
@@ -14,7 +14,6 @@ from hitstream.arrays import Arrays
 from hitstream.checkpoints import Meta
 from hitstream.consumer.exporter.health import ModelHealth, RelayHealth
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.results import ModelResult
 from hitstream.events import UNSCORED
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import GROUPS, NO_GROUP
@@ -29,6 +28,9 @@ from hitstream.transport.results import (
     Status,
     read_results,
 )
+
+if TYPE_CHECKING:
+    from hitstream.evaluation.results import ModelResult
 
 VERSION: Final = 2
 MAX_MODELS: Final = 100
@@ -102,7 +104,9 @@ class RunState:
             {name: model.facts() for name, model in self.models.items()}, self.problems()
         )
 
-    def result(self, name: str) -> ModelResult:
+    def result(self, name: str) -> "ModelResult":
+        from hitstream.evaluation.results import ModelResult  # with polars, which no consumer should load
+
         first, ranks = self.board.ranks(name)
         return ModelResult(
             ranks=ranks, groups=self.board.groups(name), first=first, **vars(self.models[name].facts())

@@ -89,7 +89,7 @@ class Gate(_Control):
         self._decode = msgspec.json.Decoder(Wrote | Read).decode
         # Two clients, since a question to this broker would queue behind the listener's waiting fetch.
         self._asker = cluster.consumer("flow")
-        self._listener = cluster.consumer("flow", {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 10})
+        self._listener = cluster.consumer("flow", {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 40})
         self._listener.assign([TopicPartition(self._name, 0, OFFSET_BEGINNING)])
         self._must_hear: int | None = None
         self._unposted, self._has_room = 0, False

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 from hitstream.protocol import Protocol
 
 Revision = int | str | None
 """A built-in model's is a number, raised whenever its ranks change. An own model's is text: the version that it
 declares, or a digest of its source. None stands in what was stored before models had revisions."""
+
+CALL_COUNTS: Final = ("calls", "failed_calls", "retries")
+"""What is counted of a remote model."""
 
 
 def is_remote(kind: str) -> bool:

@@ -23,8 +23,8 @@ from hitstream.transport.topics import Run, partitions_of
 PACE_SECONDS: Final = 0.5
 DOUBT_SECONDS: Final = REPORT_SECONDS + 2
 """How long a look waits for a part that seems dead. It may only have been idle, or have a wrong clock."""
-MOST_SEARCHED: Final = 2_000_000
-"""Records, so that a consumer starts soon on a run of any length."""
+MOST_SEARCHED: Final = 400_000_000
+"""Bytes, so that a consumer starts soon on a run of any length."""
 
 
 def collect(run: Run, state: Path | None = None, window: int = DEFAULT_WINDOW) -> RunState:
@@ -70,7 +70,7 @@ def refusal(run: Run, setup: Setup, state: Path | None = None) -> str | None:
     run_state, searched = _saved(run, setup.stream, state), 0
     for values in map(list, _batches(run, run_state.offsets)):
         run_state.take(value for value in values if value and b'"kind"' in value)
-        if (searched := searched + len(values)) > MOST_SEARCHED:
+        if (searched := searched + sum(map(len, filter(None, values)))) > MOST_SEARCHED:
             break
     return run_state.refusal(setup)
 

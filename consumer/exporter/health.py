@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from hitstream.identity import Revision
+from hitstream.identity import CALL_COUNTS, Revision
 from hitstream.scoreboard.summary import ModelFacts
 from hitstream.transport.results import Author, RelayReport, ResultColumns, Setup, Status
 
@@ -42,6 +42,8 @@ class ModelHealth(Struct):
     learning: Histogram = field(default_factory=Histogram)
     latency: Histogram = field(default_factory=Histogram)
     last_latency: float | None = None
+    last_refit: float = 0.0
+    """When it last said that its model is being fitted."""
     repeated: int = 0
     retired: bool = False
 
@@ -101,9 +103,14 @@ class ModelHealth(Struct):
 
     @property
     def counts(self) -> dict[str, int]:
-        """A shard finds a served list lacking only among the events that it ranks."""
-        unlisted = sum(status.counts.get("unlisted", 0) for status in self.shards.values())
-        return self.furthest.counts | {"unlisted": unlisted}
+        """A shard finds a served list lacking, or calls a service, only for the events that it ranks."""
+        own = ["unlisted", *(name for name in CALL_COUNTS if name in self.furthest.counts)]
+        sums = {name: sum(status.counts.get(name, 0) for status in self.shards.values()) for name in own}
+        return self.furthest.counts | sums
+
+    @property
+    def last_heard(self) -> float:
+        return max(min(self.last_results.values(), default=self.status.at), self.last_refit)
 
     @property
     def ended(self) -> bool:

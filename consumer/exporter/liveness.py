@@ -23,6 +23,7 @@ PACE_SECONDS: Final = 3
 class _Mark(NamedTuple):
     at: float
     done: int
+    last_refit: float
 
 
 class Liveness:
@@ -50,19 +51,20 @@ class Liveness:
             # The relay's own clock may be wrong, so it dates only the report that was there when we came.
             self._reported_at = now - (0 if self._report else _age(run_state.relay.report.at))
             self._report = run_state.relay.report
-        for name in run_state.models:
+        for name, health in run_state.models.items():
             done = len(run_state.board.stored(name).span())
             trail = self._trails.setdefault(name, deque())
-            if not trail or done > trail[-1].done or not self._lags.get(name):
+            moved = not trail or done > trail[-1].done or health.last_refit != trail[-1].last_refit
+            if moved or not self._lags.get(name):
                 self._well_at[name] = now
-            trail.append(_Mark(at=now, done=done))
+            trail.append(_Mark(at=now, done=done, last_refit=health.last_refit))
             while len(trail) > 2 and trail[1].at <= now - PACE_SECONDS:
                 trail.popleft()
 
     def backdate(self, run_state: RunState) -> None:
         """For one who has just begun to watch: take the models' word for when they last moved."""
         for name, health in run_state.models.items():
-            self._well_at[name] -= _age(min(health.last_results.values(), default=health.status.at))
+            self._well_at[name] -= _age(health.last_heard)
 
     def summary(self, run_state: RunState, saved: bool = True) -> LiveSummary:
         """Until all is `saved`, no model counts as ended."""
@@ -106,6 +108,8 @@ class Liveness:
             state = "ended" if saved else "waiting"
         elif now.at - self._well_at[name] > STALL_SECONDS:
             state, missing = "stalled", missing or _laggards(run_state, name)
+        elif health.last_refit > max(health.last_results.values(), default=0):
+            state = "refitting"
         return Progress(
             state=state,
             events_per_second=pace,

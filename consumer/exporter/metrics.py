@@ -14,6 +14,7 @@ from hitstream.consumer.exporter.faults import STREAM_FAULTS
 from hitstream.consumer.exporter.health import BOUNDS, Histogram
 from hitstream.consumer.exporter.reader import ResultsReader
 from hitstream.consumer.exporter.summary import LiveModel, RelaySummary
+from hitstream.identity import CALL_COUNTS
 from hitstream.scoreboard.summary import Pair
 
 Sample = tuple[str, dict[str, str], float | Histogram | None]
@@ -59,6 +60,9 @@ HELP: Final = {
     "users": "Users that the model knows.",
     "items": "Items that the model knows.",
     "skipped_total": "Records of the events topic that the consumer left out, or left unscored.",
+    "remote_calls_total": "Events for which a remote model was asked.",
+    "remote_failed_calls_total": "Those for which no try was answered. They count as misses.",
+    "remote_retries_total": "Further tries of calls to a remote model.",
     "repeated_total": "Results that came again, and were counted once.",
     "rejected_total": "Records of the results topic that were left out.",
     "relay_records_total": "Records that the relay has read from its source.",
@@ -169,7 +173,10 @@ def _health(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:
     yield "start_event", labels, model["start"]
     yield "repeated_total", labels, model["repeated"]
     for reason, count in model["counts"].items():
-        yield "skipped_total", labels | {"reason": reason}, count
+        if reason in CALL_COUNTS:
+            yield f"remote_{reason}_total", labels, count
+        else:
+            yield "skipped_total", labels | {"reason": reason}, count
 
 
 def _pair(pair: Pair, models: Mapping[str, LiveModel]) -> Iterator[Sample]:

@@ -1,6 +1,6 @@
 """The state of one run: which records of its results topic count, and what they add up to."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
@@ -10,20 +10,23 @@ import msgspec
 import numpy as np
 
 from hitstream import checkpoints
-from hitstream.arrays import Arrays
+from hitstream.arrays import Arrays, packed, unpacked
 from hitstream.checkpoints import Meta
 from hitstream.consumer.exporter.health import ModelHealth, RelayHealth
 from hitstream.errors import HitstreamError
 from hitstream.events import UNSCORED
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import GROUPS, NO_GROUP
+from hitstream.scoreboard.lists import ListSample
 from hitstream.scoreboard.storage import Gap
 from hitstream.scoreboard.summary import Summary
 from hitstream.transport.results import (
     Author,
+    Refit,
     RelayReport,
     ResultColumns,
     Retirement,
+    SampledLists,
     Setup,
     Status,
     read_results,
@@ -45,6 +48,7 @@ class RunState:
     def __init__(self, stream: str, board: Scoreboard) -> None:
         self.stream, self.board = stream, board
         self.models: dict[str, ModelHealth] = {}
+        self.samples: defaultdict[str, ListSample] = defaultdict(ListSample)
         self.relay: RelayHealth | None = None
         self.offsets: dict[int, int] = {}
         """Where the reading of the topic goes on."""
@@ -61,6 +65,10 @@ class RunState:
             self._credit(author, results)
         for status in statuses:
             self._note_progress(status)
+        for sampled in filter(self._counts, batch.samples):
+            self.samples[sampled.model].add(sampled.lists)
+        for refit in filter(self._counts, batch.refits):
+            self.models[refit.model].last_refit = refit.at
         for retirement in batch.retirements:
             self._retire(retirement)
         for report in batch.reports:
@@ -108,12 +116,20 @@ class RunState:
         from hitstream.evaluation.results import ModelResult  # with polars, which no consumer should load
 
         first, ranks = self.board.ranks(name)
+        lists = {
+            seq: items for seq, items in self.samples[name].lists.items() if 0 <= seq - first < len(ranks)
+        }
         return ModelResult(
-            ranks=ranks, groups=self.board.groups(name), first=first, **vars(self.models[name].facts())
+            ranks=ranks,
+            groups=self.board.groups(name),
+            lists=lists,
+            first=first,
+            **vars(self.models[name].facts()),
         )
 
     def snapshot(self) -> tuple[Meta, Arrays]:
         board, arrays = self.board.snapshot()
+        arrays["lists"] = packed({name: [*sample.lists.items()] for name, sample in self.samples.items()})
         own = {"stream": self.stream, "offsets": list(self.offsets.items()), "rejected": self.rejected}
         own["relay"] = msgspec.to_builtins(self.relay)
         models = msgspec.to_builtins(self.models, str_keys=True)
@@ -128,6 +144,8 @@ class RunState:
             entrant.setdefault("incumbent", models[entrant["name"]].status.incumbent)  # not stored by 0.1.0
         run_state = cls(meta["stream"], Scoreboard.restore(meta["board"], arrays, folder, window))
         run_state.models, run_state.relay = models, msgspec.convert(meta.get("relay"), RelayHealth | None)
+        for name, lists in (unpacked(arrays["lists"]) if "lists" in arrays else {}).items():
+            run_state.samples[name].add(dict(lists))
         # An exporter of 0.1.0 refuses consumers that were upgraded before it, so their results are read again.
         if meta["exporter"] > 1 or not meta["rejected"]["conflict"]:
             run_state.offsets, run_state.notes = dict(meta["offsets"]), meta["notes"]
@@ -160,6 +178,11 @@ class RunState:
             health.shards[status.shard] = status
             self.board.add(name, status.seq + (status.shard - 1 - status.seq) % status.shards, NO_RANKS)
         return True
+
+    def _counts(self, record: SampledLists | Refit) -> bool:
+        """Whether its author's results do. If not, their rejection tells of it."""
+        health = self.models.get(record.model)
+        return record.stream == self.stream and health is not None and record.setup in health.setups
 
     def _credit(self, author: Author, results: ResultColumns) -> None:
         health, count = self.models.get(author.model), len(results.seq)

@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 from hitstream.identity import Revision
 from hitstream.scoreboard.summary import ModelSummary, Overview
 
-ModelState = Literal["running", "waiting", "stalled", "ended", "retired", "failed"]
+ModelState = Literal["running", "waiting", "refitting", "stalled", "ended", "retired", "failed"]
 
 
 class Progress(TypedDict):

@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
 
@@ -13,6 +13,7 @@ from hitstream.checkpoints.stores import open_store
 from hitstream.consumer.exporter.collect import find_stream, refusal
 from hitstream.consumer.folders import default_folder, file_name
 from hitstream.consumer.model.checkpointing import Progress, last_saved, refuse_other
+from hitstream.consumer.model.refits import heartbeat
 from hitstream.consumer.model.terms import adopt, described, settle_protocol
 from hitstream.consumer.model.vitals import Vitals
 from hitstream.errors import HitstreamError
@@ -21,6 +22,7 @@ from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import user_groups
+from hitstream.scoreboard.lists import ListSample
 from hitstream.transport.identity import Lost
 from hitstream.transport.memory import earlier_notices
 from hitstream.transport.reader import Arrival, EventReader
@@ -31,6 +33,7 @@ from hitstream.transport.topics import Run, refuse_compacted
 STATUS_SECONDS: Final = 1
 BATCH_SECONDS: Final = 0.2
 """Batches are sized to take about this long, so that a slow model still shows results and heeds a signal."""
+LISTS_BYTES: Final = 32_000
 MOST_EVENTS: Final = 8192
 log = logging.getLogger(__name__)
 
@@ -56,6 +59,7 @@ def consume(
     checkpointing: Checkpointing | None = None,
     ready: Callable[[], None] = lambda: None,
     saved: Callable[[int], None] = lambda _: None,
+    while_refitting: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> None:
     """Until a replay's end, or until `run.cluster.stop` is set. `ready` is called before the first read.
 
@@ -131,6 +135,7 @@ def consume(
             setup, index, spec.text, spec.incumbent, sender.most_bytes if run.blocks else None
         )
         loop = _Loop(run, engine, reader, sender, results, progress, Vitals(engine, shard))
+        engine.runner.while_refitting = lambda: loop.refitting(while_refitting())
         loop.tell()
         if is_new:  # another of this name may have started at the same moment
             sender.flush()
@@ -153,6 +158,9 @@ class _Loop:
     results: ResultWriter
     progress: Progress | None
     vitals: Vitals
+    sample: ListSample = field(default_factory=ListSample)
+    unsent: set[int] = field(default_factory=set)
+    """The events that have entered the sample since its lists were last sent."""
 
     def work(self) -> None:
         limit, status_at, told = 16, time.monotonic() + STATUS_SECONDS, self._news()
@@ -188,6 +196,11 @@ class _Loop:
             f"{self.engine.spec.name} {how} event {self.reader.next_seq - self.reader.ended:,}.{rejected}"
         )
 
+    @contextmanager
+    def refitting(self, watchers: AbstractContextManager[object]) -> Iterator[None]:
+        with watchers, heartbeat(lambda: self.sender.send([self.results.refit()], self.results.key)):
+            yield
+
     def _finish(self) -> None:
         if self.progress:
             self.progress.note()
@@ -200,7 +213,9 @@ class _Loop:
             self.engine.apply(part)
             return 0
         block = part.block
-        ranks, rank_seconds, learn_seconds, top, _ = self.engine.process(block)
+        ranks, rank_seconds, learn_seconds, top, lists = self.engine.process(block, choose=self.sample.choose)
+        self.sample.add(lists)
+        self.unsent.update(lists)
         self.vitals.observe(block, ranks, part.live, time.monotonic())
         groups = block.user.spread(user_groups(block.user.values))
         records = self.results.results(
@@ -213,7 +228,16 @@ class _Loop:
         counts = {**self.engine.counts, **self.reader.counts}
         return self.reader.next_seq, self.engine.users, counts, self.vitals.complaints(time.monotonic())
 
+    def _send_lists(self) -> None:
+        if self.unsent:
+            lists = {seq: items for seq, items in self.sample.lists.items() if seq in self.unsent}
+            self.sender.send(
+                self.results.lists(lists, min(self.sender.most_bytes, LISTS_BYTES)), self.results.key
+            )
+            self.unsent.clear()
+
     def tell(self) -> None:
+        self._send_lists()
         seq, users, counts, complaints = self._news()
         status = self.results.status(
             seq, users, self.engine.items, counts, self.reader.ended, self.engine.waiting, complaints
@@ -222,6 +246,7 @@ class _Loop:
 
     def _save(self) -> None:
         # A checkpoint ahead of its results would lose them in a crash.
+        self._send_lists()
         self.sender.flush()
         if self.progress:
             self.progress.save()

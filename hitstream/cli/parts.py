@@ -86,7 +86,7 @@ def consume(
     from hitstream.consumer.model import consume as model
     from hitstream.models.specs import parse_spec
     from hitstream.prequential.engine import prepare
-    from hitstream.runs.watchdog import watch_model
+    from hitstream.runs.watchdog import watch_model, while_refitting
 
     every = None if checkpoint_every is None else parse_duration(checkpoint_every, "--checkpoint-every")
     if no_checkpoints and (state or checkpoints or every is not None):
@@ -113,6 +113,7 @@ def consume(
         given=given(ctx, asdict(rules)).keys(),
         ready=ready,
         saved=lambda offset: tell_parent(Saved(offset)),
+        while_refitting=while_refitting,
     )
     if not place.cluster.stop.is_set():
         tell_parent(Done())

@@ -3,18 +3,24 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
+from hitstream.cli.options.log import SegmentColumns, ValueColumn
 from hitstream.cli.options.output import OutputOptions
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, flag
+from hitstream.logs.options import LogOptions
 from hitstream.scoreboard import DEFAULT_WINDOW
 
 if TYPE_CHECKING:
     from hitstream.evaluation.results import Results
     from hitstream.transport.topics import Run
+
+
+def _table(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help, rich_help_panel="Output")
 
 
 def report(
@@ -29,18 +35,28 @@ def report(
         Path | None,
         typer.Option(metavar="DIR", help="The exporter's --state, for results that Kafka has deleted."),
     ] = None,
+    value: ValueColumn = None,
+    segment: SegmentColumns = None,
+    items: Annotated[Path | None, _table("The items' titles, and columns for --value and --segment.")] = None,
+    users: Annotated[Path | None, _table("The users' columns for --segment.")] = None,
     output: OutputOptions,
     run: RunName = DEFAULT_RUN,
     kafka: KafkaOptions,
 ) -> None:
     """Make the HTML report from result folders, or a whole result folder from a run's topics."""
+    breakdown = LogOptions(value=value, segment=segment or (), items=items, users=users)
     if folders:
+        if given := breakdown.given():
+            raise HitstreamError(
+                f"{flag(next(iter(given)))} is for a run's topics. A result folder keeps what it was made with, "
+                "so give that option to evaluate or run."
+            )
         _from_folders(folders, output)
         return
     if not (kafka.broker or kafka.kafka_config) or not (output.out or output.json):
         raise HitstreamError("Give a result folder, or --broker and --run with --out DIR for the results.")
     output.check()
-    output.finish(_from_topics(kafka.open(run), state, output.window))
+    output.finish(_from_topics(kafka.open(run), state, output.window, breakdown))
 
 
 def _from_folders(folders: list[Path], output: OutputOptions) -> None:
@@ -71,7 +87,7 @@ def _from_folders(folders: list[Path], output: OutputOptions) -> None:
     print(f"Open {out / REPORT_FILES[0]}.", file=sys.stderr)
 
 
-def _from_topics(run: "Run", state: Path | None, window: int) -> "Results":
+def _from_topics(run: "Run", state: Path | None, window: int, breakdown: LogOptions) -> "Results":
     from hitstream.consumer.exporter.collect import collect
     from hitstream.runs.results import results_of_run
 
@@ -85,4 +101,4 @@ def _from_topics(run: "Run", state: Path | None, window: int) -> "Results":
         if not (health.ended or health.retired):
             done = result.first + len(result.ranks)
             problems.append(f"{name} has not ended. This is its state after {done:,} events.")
-    return results_of_run(run, run_state.stream, models, problems, window)
+    return results_of_run(run, run_state.stream, models, problems, window, breakdown)

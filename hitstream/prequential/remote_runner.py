@@ -6,6 +6,7 @@ from typing import Final
 from hitstream.arrays import Arrays, packed, unpacked
 from hitstream.errors import ModelError
 from hitstream.events import MISS, Block, Detail
+from hitstream.identity import CALL_COUNTS
 from hitstream.models.own.remote import Remote
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.runners import Lists, Runner
@@ -23,7 +24,7 @@ class RemoteRunner(Runner):
 
     def __init__(self, name: str, model: Remote, protocol: Protocol) -> None:
         super().__init__(name, model, protocol)
-        self._calls = dict.fromkeys(("calls", "failed_calls", "retries"), 0)
+        self._calls = dict.fromkeys(CALL_COUNTS, 0)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -43,6 +43,13 @@ class Pulse:
     """Where the model is, if it has not returned since the last pulse."""
 
 
+@dataclass(frozen=True)
+class Refitting:
+    """Its model begins or ends a fit, which may take any time."""
+
+    begins: bool
+
+
 @cache
 def _channel() -> int | None:
     if os.environ.pop(SUPERVISED, None) is None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import IO, Any, Final
 
 from hitstream.errors import flag
-from hitstream.runs.channel import SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready
+from hitstream.runs.channel import SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready, Refitting
 
 PATIENCE: Final = 10
 """A model may take this many times as long as its slowest call so far: one that refits takes ever longer."""
@@ -43,7 +43,7 @@ class Child:
         self.pid, self.is_done, self.was_cut_off = self._process.pid, False, False
         self._still: float | None = None
         """Seconds since its model was last seen to move. None for a child that does not say."""
-        self._longest = 0.0
+        self._longest, self._refitting = 0.0, False
         self._place = "a call"
         self._error: str | None = None
         self._listeners = [
@@ -72,7 +72,7 @@ class Child:
 
     def hang(self, waited: float, timeout: float) -> str | None:
         """Where its model hangs, if it does. Time is the caller's waits, which leave out a Ctrl-Z."""
-        if self.is_done or self._still is None:
+        if self.is_done or self._still is None or self._refitting:
             return None
         self._still += waited
         if self._still <= (limit := max(timeout, PATIENCE * self._longest)):
@@ -106,6 +106,8 @@ class Child:
                         self.is_done = True
                     case Failed(reason, cut_off):
                         self._error, self.was_cut_off = reason, cut_off
+                    case Refitting(begins):
+                        self._refitting = begins
                     case Pulse(str(place)):
                         self._place = place
                     case Pulse():

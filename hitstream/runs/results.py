@@ -10,9 +10,13 @@ import polars as pl
 from hitstream.errors import HitstreamError
 from hitstream.evaluation.leaks import find_leaks
 from hitstream.evaluation.results import ModelResult, Provenance, Results
+from hitstream.logs.breakdown import Breakdown
+from hitstream.logs.companions import AttributeTable, attribute_tables
 from hitstream.logs.describe import describe
 from hitstream.logs.fields.cells import BETWEEN, coded_type
+from hitstream.logs.fields.names import short
 from hitstream.logs.log import Log
+from hitstream.logs.options import LogOptions
 from hitstream.protocol import Protocol
 from hitstream.transport.blocks.events import decode, events_in
 from hitstream.transport.ends import short_reader
@@ -21,9 +25,14 @@ from hitstream.transport.topics import Run, partitions_of
 
 
 def results_of_run(
-    run: Run, stream: str, models: Mapping[str, ModelResult], problems: Sequence[str], window: int
+    run: Run,
+    stream: str,
+    models: Mapping[str, ModelResult],
+    problems: Sequence[str],
+    window: int,
+    options: LogOptions,
 ) -> Results:
-    """`models` each state their protocol."""
+    """`models` each state their protocol. `options` name the value, the segments and tables that may have them."""
     if not models:
         raise HitstreamError(f"{run.results} has no results of the stream {stream!r} yet.")
     # The shortest lists set the cutoff at which all can be compared.
@@ -39,29 +48,46 @@ def results_of_run(
         "seq"
     )
     log = Log(kept.drop("seq").with_columns(pl.col(pl.String).cast(coded_type())))
+    tables = attribute_tables(options)
+    events, remarks = _with_breakdown(kept, options, tables)
+    products = next((table.products({}) for table in tables if table.part == "item"), None)
     if lost := end - first - len(log):
         problems = [
             *problems,
             f"Kafka no longer has {lost:,} of the {end - first:,} events. The hit rates and verdicts cover all; "
-            "the log's description, the leak check and the figures by user cover the rest.",
+            "the log's description, the leak check and the figures by user, value and segment cover the rest, "
+            "and an item that a user had only in a deleted event counts as a discovery.",
         ]
     every = pl.DataFrame({"seq": pl.int_range(first, end, eager=True)})
     return Results(
         models={
             name: replace(m, protocol=None) if m.protocol == protocol else m for name, m in models.items()
         },
-        events=every.join(kept, "seq", "left", maintain_order="left").select("time", "user", "item"),
+        events=every.join(events, "seq", "left", maintain_order="left").drop("seq"),
         first=first,
         protocol=protocol,
         window=window,
         problems=problems,
         source=Provenance(
-            reading={"source": run.events},
+            reading={"source": run.events, "remarks": remarks},
             fingerprint=f"stream {stream}",
             leaks=find_leaks(log),
             description=describe(log) if len(log) else {},
+            titles=replace(log, products=products).labels,
         ),
     )
+
+
+def _with_breakdown(
+    events: pl.DataFrame, options: LogOptions, tables: Sequence[AttributeTable]
+) -> tuple[pl.DataFrame, list[str]]:
+    # Events carry a table's prices in bands, so the table itself goes first.
+    listed = {
+        f"{table.part}_attributes.{short(name)}" for table in tables for name in table.frame.columns[1:]
+    }
+    own = [name for name in events.columns if name not in ("seq", "time", *listed)]
+    breakdown = Breakdown(options, own, tables, users=["user"], timed=True)
+    return breakdown.completed(events.select("seq", "time", "user", "item", **breakdown.own))
 
 
 def _batches(run: Run, stream: str, end_seq: int) -> Iterator[pl.DataFrame]:
@@ -83,7 +109,10 @@ def _row(record: EventRecord) -> dict[str, Any]:
     """In the columns of a `Log`."""
     row = {"seq": record.seq, "time": record.time, "user": record.user, "item": record.item}
     row |= {f"context.{name}": value for name, value in (record.context or {}).items()}
+    if record.type:
+        row["type"] = record.type
     return row | {
-        f"item_attributes.{name}": BETWEEN.join(values)
-        for name, values in (record.item_attributes or {}).items()
+        f"{detail}.{name}": BETWEEN.join(values)
+        for detail in ("item_attributes", "user_attributes")
+        for name, values in (getattr(record, detail) or {}).items()
     }

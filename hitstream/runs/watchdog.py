@@ -10,13 +10,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Final
 
 from hitstream.evaluation.threads import model_call, place_of
 from hitstream.runs import reaper
-from hitstream.runs.channel import Pulse, is_supervised, tell_parent
+from hitstream.runs.channel import Pulse, Refitting, is_supervised, tell_parent
 
 PULSE_SECONDS: Final = 0.5
 
@@ -28,6 +28,15 @@ def watch_model(name: str) -> None:
     elif os.name == "posix":
         pipe = _start_reaper(name)
         _take_pulse(lambda place: os.write(pipe, b"" if place else reaper.PULSE))
+
+
+@contextmanager
+def while_refitting() -> Iterator[None]:
+    tell_parent(Refitting(begins=True))
+    try:
+        yield
+    finally:
+        tell_parent(Refitting(begins=False))
 
 
 def _start_reaper(name: str) -> int:

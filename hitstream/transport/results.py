@@ -28,7 +28,7 @@ from hitstream.transport.blocks.results import LATENCY, ResultBlock, decode_resu
 from hitstream.transport.records import MALFORMED, Id, Seq, Shard, Stream, Time
 
 REPORT_SECONDS: Final = 5
-"""Between two reports of the relay."""
+"""Between two reports of the relay, or of a refit."""
 LONGEST_REASON: Final = 500
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 _TERMS: Final = {"stream": "stream", "model": "name", "start": "first event", "shards": "number of shards"}
@@ -146,6 +146,26 @@ class Retirement(_Announcement, kw_only=True):
     model: Id
 
 
+class _OfConsumer(_Announcement, kw_only=True):
+    stream: Stream
+    model: Id
+    setup: str
+    shard: Shard
+
+
+class SampledLists(_OfConsumer, kw_only=True):
+    """Some lists for the sample that reports show, by event number."""
+
+    kind: Literal["lists"] = "lists"
+    lists: dict[Seq, Annotated[list[str], Meta(max_length=MAX_CUTOFF)] | None]
+
+
+class Refit(_OfConsumer, kw_only=True):
+    """The sign of life of a consumer whose model is being fitted."""
+
+    kind: Literal["refit"] = "refit"
+
+
 class _Kind(Struct):
     kind: str
 
@@ -193,6 +213,8 @@ class Batch:
     results: dict[Author, ResultColumns] = field(default_factory=dict)
     reports: list[RelayReport] = field(default_factory=list)
     retirements: list[Retirement] = field(default_factory=list)
+    samples: list[SampledLists] = field(default_factory=list)
+    refits: list[Refit] = field(default_factory=list)
     malformed: list[str] = field(default_factory=list)
     """For each record that is none of these, what is wrong with it."""
 
@@ -254,6 +276,18 @@ class ResultWriter:
         self._ranking = self._learning = 0.0
         return list(block.packed(self._block_bytes)) if self._block_bytes else block.singles()
 
+    def lists(self, lists: Mapping[int, Any], most_bytes: int) -> list[bytes]:
+        """In as many records as it takes. A list that fits no record is sent as none."""
+        record = SampledLists(**self._author, lists=dict(lists)).encode()
+        if len(record) <= most_bytes or not any(lists.values()):
+            return [record] * bool(lists)
+        entries = list(lists.items())
+        parts = (entries[::2], entries[1::2]) if entries[1:] else ([(entries[0][0], None)],)
+        return [record for part in parts for record in self.lists(dict(part), most_bytes)]
+
+    def refit(self) -> bytes:
+        return Refit(**self._author).encode()
+
     def status(
         self,
         seq: int,
@@ -292,6 +326,10 @@ def read_results(values: Iterable[Any]) -> Batch:
                         batch.reports.append(msgspec.json.decode(value, type=RelayReport))
                     case "retire":
                         batch.retirements.append(msgspec.json.decode(value, type=Retirement))
+                    case "lists":
+                        batch.samples.append(msgspec.json.decode(value, type=SampledLists))
+                    case "refit":
+                        batch.refits.append(msgspec.json.decode(value, type=Refit))
                     case _:
                         batch.statuses.append(_decode_status(value))
             except (*MALFORMED, TypeError, HitstreamError) as other:

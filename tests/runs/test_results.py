@@ -3,6 +3,7 @@ import pytest
 
 from hitstream import HitstreamError, evaluate, read_results
 from hitstream.transport.brokers import embedded_broker
+from tests.report.support import PRODUCTS, shop_frame, table
 from tests.study.support import small_file
 from tests.support import hitstream
 from tests.transport.support import delete_before, run_on, where
@@ -22,6 +23,45 @@ def test_a_report_from_the_topics_is_that_of_evaluate(tmp_path, command):
     assert online["leaks"] == ["category"]
     assert read_results(out).events.rows() == evaluate(file, ["popular"]).events.rows()
     assert "Test over users" in (out / "report.html").read_text()
+
+
+@pytest.mark.long
+def test_the_plain_sections_are_the_same_from_evaluate_from_run_and_from_the_topics(tmp_path, command):
+    shop_frame(3000).write_csv(log := tmp_path / "log.csv")
+    PRODUCTS.write_csv(products := tmp_path / "products.csv")
+    asked = ["--items", products, "--value", "price", "--segment", "device", "--segment", "tags,price,hour"]
+    models = ["-m", "repeat", "-m", "markov"]
+    command("evaluate", log, *models, *asked, "--out", tmp_path / "evaluate")
+    with embedded_broker() as broker:
+        place = where(run_on(broker, "shop"))
+        hitstream("run", log, *models, *asked, *place, "--out", tmp_path / "run")
+        command("report", *place, *asked, "--out", tmp_path / "topics")
+    for name in ("repeats", "value", "segments", "lists", "most-listed", "examples"):
+        offline, *others = (table(tmp_path / way, name) for way in ("evaluate", "run", "topics"))
+        assert offline and others == [offline] * 2
+    with pytest.raises(HitstreamError, match="--value is for a run's topics"):
+        command("report", tmp_path / "run", "--value", "price")
+
+
+SLOW_FIT = """
+import ctypes
+from hitstream import Retrained
+
+def fit(history):
+    ctypes.PyDLL(None).sleep(3)  # native code that keeps Python's lock
+    return lambda items: history.matrix.sum(axis=0)
+
+Slow = Retrained(fit, every="1000w")
+"""
+
+
+@pytest.mark.long
+def test_run_does_not_take_a_fit_for_a_hang_and_its_shards_give_the_lists_of_evaluate(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_FIT)
+    arguments = [small_file(tmp_path), "-m", f"{tmp_path}/slow.py:Slow", "-m", "markov"]
+    hitstream("run", *arguments, "--hang-timeout", "2s", "--shards", 2, "--out", tmp_path / "out")
+    online, offline = read_results(tmp_path / "out"), evaluate(arguments[0], arguments[2::2])
+    assert online.ranks().equals(offline.ranks()) and online.lists().equals(offline.lists())
 
 
 @pytest.mark.long

@@ -65,7 +65,11 @@ def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, 
             name = list(RANKS)[name]
             send(run, *publish(writer(name), RANKS[name], start, stop))
             scrape(url)
+        send(
+            run, writer("old").status(21_000, 7, 9, {"calls": 9, "failed_calls": 2, "retries": 6}, waiting=3)
+        )
         reached(url, run, **dict.fromkeys(RANKS, 21_000))
+        until(lambda: scrape(url).get(("remote_failed_calls_total", "old")) == 2)
         until(lambda: scrape(url).get(("lag_events", "old")) == 0)
         found, text = scrape(url), get(f"{url}/metrics")
 

@@ -12,7 +12,7 @@ from hitstream.consumer.exporter.liveness import Liveness
 from hitstream.consumer.exporter.state import RunState
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.board import Scoreboard
-from hitstream.transport.results import Complaint, RelayReport, Retirement, Setup
+from hitstream.transport.results import Complaint, Refit, RelayReport, Retirement, Setup
 from tests.consumer.exporter.support import (
     STREAM,
     exporting,
@@ -186,3 +186,24 @@ def test_a_consumer_can_learn_that_it_would_be_refused(embedded_run):
     assert (refused("a"), refused("new")) == (None, None)
     assert "learn_delay is 0.0, not 60" in refused("a", learn_delay=60)
     assert "c is retired" in refused("c")
+
+
+def test_a_model_is_not_stalled_while_it_says_that_it_refits():
+    watched, consumer = Watched(), writer("a")
+
+    def state(now, *records):
+        return watched.at(now, *records, events=9000)["models"]["a"]["state"]
+
+    state(0, *publish(consumer, RANKS["a"], stop=100))
+    beats = [Refit(**consumer._author, at=time.time() + later).encode() for later in (25, 50, 75)]
+    assert [state(25 * n, beat) for n, beat in enumerate(beats, 1)] == ["refitting"] * 3
+    assert state(110) == "stalled"
+
+
+def test_sampled_lists_outlive_a_restart_and_only_a_known_consumers_count(tmp_path):
+    state, consumer = RunState(STREAM, Scoreboard(folder=tmp_path)), writer("a")
+    lists = {1: ["x", "y"], 2: None, 3: ["z" * 900], 8500: ["ahead of its result"]}
+    records = consumer.lists(lists, most_bytes=200)
+    state.take([*publish(consumer, RANKS["a"]), *records, *writer("a", start=5).lists({4: ["other"]}, 999)])
+    restored = RunState.restore(*state.snapshot(), tmp_path)
+    assert max(map(len, records)) <= 200 and restored.result("a").lists == {1: ["x", "y"], 2: None, 3: None}

@@ -13,6 +13,7 @@ from hitstream import checkpoints
 from hitstream.consumer.exporter.collect import collect, look
 from hitstream.consumer.model import checkpointing as progress
 from hitstream.consumer.model import consume as consuming
+from hitstream.consumer.model import refits
 from hitstream.consumer.model.consume import Checkpointing, consume
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Event, Notice, Query
@@ -297,3 +298,23 @@ def test_sigterm_saves_a_checkpoint_that_loads_in_python(embedded_run, log, proc
     assert consumer.wait(60) == 0, consumer.said()
     favourite = log.frame["item"].head(700).mode()[0]
     assert hitstream.load(tmp_path / "state").recommend(Query("u0"), 1) == [favourite]
+
+
+def test_a_consumer_says_that_it_refits_and_resumes_with_the_ranks_and_lists_of_evaluate(
+    embedded_run, log, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(refits, "REPORT_SECONDS", 0.05)
+    run, kept = embedded_run, Checkpointing(tmp_path / "state")
+
+    def fit(history):
+        until(lambda: any(record.get("kind") == "refit" for record in records(run, run.results)))
+        return lambda items: history.matrix.T @ history.matrix[:, items[-1]]
+
+    span = log.frame["time"][-1] - log.frame["time"][0]
+    model = parse_spec(hitstream.Retrained(fit, every=span / 2))
+    append(run, log, 0, 1000)
+    work_until(run, model, 1000, checkpointing=kept)
+    append(run, log, 1000, len(log))
+    work(run, model, checkpointing=kept)
+    online, offline = collect(run).result("fit"), hitstream.evaluate(log, model).models["fit"]
+    assert (online.ranks.tolist(), online.lists) == (offline.ranks.tolist(), offline.lists)

@@ -138,19 +138,19 @@ def latency(broker, seconds, folder, rate=1000):
         ["relay", broker, run.events, count, run.results],
         ["write", broker, run.events, count, rate],
     )
-    delays = {"bare loop": _delays(run, count, [*BARE, *loop], [*BARE, *writer])}
+    delays = {"bare loop": delays_of(run, count, [*BARE, *loop], [*BARE, *writer])}
     for name, more in {"`replay`": [], "transactions, as `relay` writes them": ["--leave-open"]}.items():
         run = new_run(broker)
         place = ["--broker", broker, "--run", run.name]
         consumer = [*HITSTREAM, "consume", "isgd", "--state", folder / run.name, *place]
         writer = [*HITSTREAM, "replay", path, "--rate", rate, *place, *more]
-        delays[f"`consume isgd`, events from {name}"] = _delays(run, count, consumer, writer)
+        delays[f"`consume isgd`, events from {name}"] = delays_of(run, count, consumer, writer)
     rows = [[name, *np.percentile(spent[count // 3 :], [50, 99])] for name, spent in delays.items()]
     table(f"From produce to result at {rate:,} events/s", ["", "p50, ms", "p99, ms"], rows)
     target("p99 latency / bare loop", rows[1][2] / rows[0][2], at_most=2)
 
 
-def _delays(run, count, reading, writing):
+def delays_of(run, count, reading, writing):
     arrived = []
     with ExitStack() as stack:
         results = stack.enter_context(closing(Receiver(run.cluster, run.results, "watch", follows=False)))

@@ -58,7 +58,9 @@ def look(run: Run, state: Path | None = None) -> LiveSummary:
             run_state.take(map(Message.value, receiver.receive()))
             liveness.note_results(run_state, now := time.monotonic())
             summary = liveness.summary(run_state)
-            in_doubt = any(fault["kind"] in ("stalled", "relay_down") for fault in summary["faults"])
+            in_doubt = any(
+                fault["kind"] in ("stalled", "relay_down", "judge_down") for fault in summary["faults"]
+            )
             if now - began >= (DOUBT_SECONDS if in_doubt else PACE_SECONDS):
                 return summary
 

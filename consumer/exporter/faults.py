@@ -1,10 +1,11 @@
 """What is wrong with a live run now, and what to do about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 from hitstream.consumer.exporter.health import ModelHealth
 from hitstream.consumer.exporter.summary import Fault, LiveModel, RelaySummary
+from hitstream.scoreboard.preference import Preference
 
 STREAM_FAULTS: Final = ("nothing_scored", "nothing_learned")
 """Those that a consumer finds itself."""
@@ -50,3 +51,20 @@ def model_faults(name: str, model: LiveModel, health: ModelHealth) -> Iterator[F
         for kind in STREAM_FAULTS:
             if complaint := by_kind.get(kind):
                 yield Fault(kind=kind, model=name, text=f"{name} {complaint.text}", advice=complaint.advice)
+
+
+def interleaving_faults(preferences: Sequence[Preference], silence: float | None) -> Iterator[Fault]:
+    """`silence` is the judge's, in seconds, if it is too long."""
+    if silence and any(found["open"] for found in preferences):
+        yield Fault(
+            kind="judge_down",
+            model=None,
+            text=f"The judge has not reported for {silence:,.0f} seconds, and interleaved lists wait.",
+            advice="See its output, and start it again: it goes on from its checkpoint.",
+        )
+    for found in preferences:
+        if not found["balanced"]:
+            advice = (
+                "Check that only `serve` writes to the impressions topic, and that none are filtered out."
+            )
+            yield Fault(kind="draft_unbalanced", model=found["a"], text=found["statement"], advice=advice)

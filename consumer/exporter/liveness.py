@@ -4,7 +4,7 @@ import time
 from collections import deque
 from typing import Final, NamedTuple
 
-from hitstream.consumer.exporter.faults import model_faults, relay_faults
+from hitstream.consumer.exporter.faults import interleaving_faults, model_faults, relay_faults
 from hitstream.consumer.exporter.state import RunState
 from hitstream.consumer.exporter.summary import (
     Fault,
@@ -14,7 +14,7 @@ from hitstream.consumer.exporter.summary import (
     Progress,
     RelaySummary,
 )
-from hitstream.transport.results import RelayReport
+from hitstream.transport.results import JudgeReport, RelayReport
 
 STALL_SECONDS: Final = 30
 PACE_SECONDS: Final = 3
@@ -26,6 +26,18 @@ class _Mark(NamedTuple):
     last_refit: float
 
 
+class _Heard:
+    """When a part last reported. Its own clock may be wrong, so that dates only the report that we found."""
+
+    def __init__(self) -> None:
+        self._report: RelayReport | JudgeReport | None = None
+        self.at = 0.0
+
+    def note(self, report: RelayReport | JudgeReport | None, now: float) -> None:
+        if report and report is not self._report:
+            self._report, self.at = report, now - (0 if self._report else _age(report.at))
+
+
 class Liveness:
     def __init__(self) -> None:
         self.events: int | None = None
@@ -34,8 +46,8 @@ class Liveness:
         self._well_at: dict[str, float] = {}
         """When a model last moved on, or had nothing left to do."""
         self._trails: dict[str, deque[_Mark]] = {}
-        self._report: RelayReport | None = None
-        self._reported_at = self._now = 0.0
+        self._relay_heard, self._judge_heard = _Heard(), _Heard()
+        self._now = 0.0
 
     def note_stream(self, run_state: RunState, events: int) -> None:
         """Lag is settled here: against an older look at the topic, a model would seem further than it is."""
@@ -47,10 +59,8 @@ class Liveness:
 
     def note_results(self, run_state: RunState, now: float) -> None:
         self._now = now
-        if run_state.relay and run_state.relay.report is not self._report:
-            # The relay's own clock may be wrong, so it dates only the report that was there when we came.
-            self._reported_at = now - (0 if self._report else _age(run_state.relay.report.at))
-            self._report = run_state.relay.report
+        self._relay_heard.note(run_state.relay.report if run_state.relay else None, now)
+        self._judge_heard.note(run_state.judge, now)
         for name, health in run_state.models.items():
             done = len(run_state.board.stored(name).span())
             trail = self._trails.setdefault(name, deque())
@@ -86,6 +96,8 @@ class Liveness:
                 latency=health.last_latency,
             )
             faults += model_faults(name, model, health)
+        silence = self._now - self._judge_heard.at
+        faults += interleaving_faults(run_state.preferences, silence if silence > STALL_SECONDS else None)
         summary["problems"] += [f"{fault['text']} {fault['advice']}" for fault in faults]
         summary["events"] = self.events or summary["events"]
         return {
@@ -94,6 +106,7 @@ class Liveness:
             "stream": run_state.stream or None,
             "rejected": dict(run_state.rejected),
             "relay": relay,
+            "interleaving": run_state.preferences,
             "faults": faults,
         }
 
@@ -124,7 +137,7 @@ class Liveness:
         report = run_state.relay.report
         relay = RelaySummary(
             state="running",
-            age=self._now - self._reported_at,
+            age=self._now - self._relay_heard.at,
             records=report.records,
             events=report.events,
             dead_letters=report.dead_letters,

@@ -15,6 +15,7 @@ from hitstream.consumer.exporter.health import BOUNDS, Histogram
 from hitstream.consumer.exporter.reader import ResultsReader
 from hitstream.consumer.exporter.summary import LiveModel, RelaySummary
 from hitstream.identity import CALL_COUNTS
+from hitstream.scoreboard.preference import Preference
 from hitstream.scoreboard.summary import Pair
 
 Sample = tuple[str, dict[str, str], float | Histogram | None]
@@ -74,6 +75,14 @@ HELP: Final = {
     "relay_down": "1 if the relay has not reported for 30 seconds.",
     "relay_waiting": "1 while the relay waits for a service that is away.",
     "relay_unreadable": "1 while the relay makes more dead letters than events.",
+    "impressions_total": "Interleaved lists that have an outcome, from the side of a.",
+    "impressions_open": "Interleaved lists that an event may still credit.",
+    "preference": "Wins of a less its losses, over all interleaved lists that have an outcome.",
+    "preference_low": "Lower end of the preference's interval, which holds however often one looks.",
+    "preference_high": "Upper end of the preference's interval, which holds however often one looks.",
+    "preference_verdict": "Whom visitors prefer: 1 for a, -1 for b, 0 while it is too early to tell.",
+    "draft_unbalanced": "1 if one side has picked first more often than a fair coin allows.",
+    "judge_down": "1 if interleaved lists wait and the judge has not reported for 30 seconds.",
     "activity_time_seconds": "Unix time of the run's latest status or report.",
     "exporter_healthy": "1 while the exporter reads the run, hears from Kafka and can checkpoint.",
 }
@@ -121,6 +130,10 @@ def _samples(reader: ResultsReader) -> Iterator[Sample]:
         yield from _relay(summary["relay"])
         for kind in ("relay_down", "relay_waiting", "relay_unreadable"):
             yield kind, {}, (kind, None) in faults
+    if summary["interleaving"]:
+        yield "judge_down", {}, ("judge_down", None) in faults
+    for found in summary["interleaving"]:
+        yield from _preference(found)
     for name, model in summary["models"].items():
         health, labels = run_state.models[name], {"model": name}
         yield from _quality(labels, model)
@@ -147,6 +160,24 @@ def _relay(relay: RelaySummary) -> Iterator[Sample]:
         yield "relay_skipped_total", {"reason": reason}, count
     yield "relay_lag_records", {}, relay["lag"]
     yield "relay_report_age_seconds", {}, relay["age"]
+
+
+def _preference(found: Preference) -> Iterator[Sample]:
+    labels, (low, high) = {"a": found["a"], "b": found["b"]}, found["interval"] or (None, None)
+    outcomes = {
+        "win": found["wins"],
+        "loss": found["losses"],
+        "tie": found["ties"],
+        "erased": found["erased"],
+    }
+    for outcome, count in outcomes.items():
+        yield "impressions_total", labels | {"outcome": outcome}, count
+    yield "impressions_open", labels, found["open"]
+    yield "preference", labels, found["difference"]
+    yield "preference_low", labels, low
+    yield "preference_high", labels, high
+    yield "preference_verdict", labels, {found["b"]: -1, found["a"]: 1}.get(found["winner"] or "", 0)
+    yield "draft_unbalanced", labels, not found["balanced"]
 
 
 def _quality(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:

@@ -18,10 +18,12 @@ from hitstream.events import UNSCORED
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.groups import GROUPS, NO_GROUP
 from hitstream.scoreboard.lists import ListSample
+from hitstream.scoreboard.preference import Preference
 from hitstream.scoreboard.storage import Gap
 from hitstream.scoreboard.summary import Summary
 from hitstream.transport.results import (
     Author,
+    JudgeReport,
     Refit,
     RelayReport,
     ResultColumns,
@@ -50,6 +52,7 @@ class RunState:
         self.models: dict[str, ModelHealth] = {}
         self.samples: defaultdict[str, ListSample] = defaultdict(ListSample)
         self.relay: RelayHealth | None = None
+        self.judge: JudgeReport | None = None
         self.offsets: dict[int, int] = {}
         """Where the reading of the topic goes on."""
         self.rejected = Counter(dict.fromkeys(REASONS, 0))
@@ -71,6 +74,11 @@ class RunState:
             self.models[refit.model].last_refit = refit.at
         for retirement in batch.retirements:
             self._retire(retirement)
+        for judgement in batch.judgements:
+            if judgement.stream == self.stream:
+                self.judge = judgement
+            else:
+                self._reject("stream", f"A judge reports on another stream, {judgement.stream!r}.")
         for report in batch.reports:
             # Whatever its stream: a relay that has written no event yet makes up a new one at each start.
             self.relay = self.relay or RelayHealth(RelayReport())
@@ -105,7 +113,13 @@ class RunState:
                 found.append(f"Kafka had deleted the results of {name} before event {first:,}.")
         if counts := ", ".join(f"{reason} {count:,}" for reason, count in (+self.rejected).items()):
             found.append(f"Records were left out of the figures: {counts}.")
+        if self.judge and self.judge.rejected:
+            found.append(f"The judge left out {self.judge.rejected:,} unreadable or repeated impressions.")
         return [*found, *self.notes.values()]
+
+    @property
+    def preferences(self) -> list[Preference]:
+        return self.judge.preferences if self.judge else []
 
     def summary(self) -> Summary:
         return self.board.summary(
@@ -131,7 +145,7 @@ class RunState:
         board, arrays = self.board.snapshot()
         arrays["lists"] = packed({name: [*sample.lists.items()] for name, sample in self.samples.items()})
         own = {"stream": self.stream, "offsets": list(self.offsets.items()), "rejected": self.rejected}
-        own["relay"] = msgspec.to_builtins(self.relay)
+        own["relay"], own["judge"] = msgspec.to_builtins((self.relay, self.judge))
         models = msgspec.to_builtins(self.models, str_keys=True)
         return {"exporter": VERSION, **own, "notes": self.notes, "models": models, "board": board}, arrays
 
@@ -146,6 +160,7 @@ class RunState:
         run_state.models, run_state.relay = models, msgspec.convert(meta.get("relay"), RelayHealth | None)
         for name, lists in (unpacked(arrays["lists"]) if "lists" in arrays else {}).items():
             run_state.samples[name].add(dict(lists))
+        run_state.judge = msgspec.convert(meta.get("judge"), JudgeReport | None)
         # An exporter of 0.1.0 refuses consumers that were upgraded before it, so their results are read again.
         if meta["exporter"] > 1 or not meta["rejected"]["conflict"]:
             run_state.offsets, run_state.notes = dict(meta["offsets"]), meta["notes"]

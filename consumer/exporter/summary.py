@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 from hitstream.identity import Revision
+from hitstream.scoreboard.preference import Preference
 from hitstream.scoreboard.summary import ModelSummary, Overview
 
 ModelState = Literal["running", "waiting", "refitting", "stalled", "ended", "retired", "failed"]
@@ -58,5 +59,6 @@ class LiveSummary(Overview):
     stream: str | None
     """None until the run has an event."""
     relay: RelaySummary | None
+    interleaving: list[Preference]
     faults: list[Fault]
     rejected: dict[str, int]

@@ -19,6 +19,7 @@ from hitstream.cli.options.groups import with_groups
 from hitstream.cli.parts import broker, consume, replay
 from hitstream.cli.report import report
 from hitstream.cli.run import demo, run
+from hitstream.cli.serve import judge, serve
 from hitstream.cli.status import retire, status, tail
 from hitstream.cli.study import audit, reproduce, tune
 from hitstream.cli.up import init, up
@@ -31,6 +32,7 @@ INTERRUPTED = 130
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Compare models": [demo, run, evaluate],
     "Keep a comparison running": [init, up, status, retire],
+    "Serve the winner": [serve, judge],
     "Study the results": [report, tune, audit, reproduce],
     "Look around": [describe, generate, models],
     "Run the parts on Kafka": [broker, replay, relay, notify, consume, export, tail],

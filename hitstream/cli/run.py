@@ -2,11 +2,13 @@
 
 import secrets
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Final
+from urllib.parse import urlencode
 
 import typer
 
@@ -16,11 +18,14 @@ from hitstream.cli.options.log import BreakdownReadOptions, LogPath
 from hitstream.cli.options.output import OutputOptions
 from hitstream.cli.options.protocol import Models, ProtocolOptions
 from hitstream.cli.parts import Rate, Speed
+from hitstream.cli.serve import SERVE_AT
 from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 
 if TYPE_CHECKING:
     from hitstream.logs.log import Log
+    from hitstream.models.specs import Spec
+    from hitstream.runs.supervisor import Supervisor
 
 DEMO_EVENTS: Final = 100_000
 DEMO_SECONDS: Final = 15
@@ -86,7 +91,7 @@ def demo(
         "matters more than who is choosing: watch models that read context overtake those that do not.",
         file=sys.stderr,
     )
-    _compare(ctx, lambda: read_log(generate(events)), options, output, rules, kafka)
+    _compare(ctx, lambda: read_log(generate(events)), options, output, rules, kafka, serves_lists=True)
 
 
 def _compare(
@@ -96,6 +101,7 @@ def _compare(
     output: OutputOptions,
     rules: ProtocolOptions,
     kafka: KafkaOptions,
+    serves_lists: bool = False,
 ) -> None:
     from hitstream.cli.display import Display
     from hitstream.evaluation.evaluate import check_log, clock_problems
@@ -153,5 +159,24 @@ def _compare(
         finally:
             if options.keep_serving and models:
                 sys.stdout.flush()
+                if serves_lists:
+                    best = max(models, key=lambda name: models[name].hit_rate(supervisor.protocol.depth) or 0)
+                    _serve([spec for spec in specs if spec.name == best], log, supervisor, display.say)
                 display.say(f"Still serving {address} until Ctrl-C.")
                 supervisor.serve()
+
+
+def _serve(specs: "list[Spec]", log: "Log", supervisor: "Supervisor", say: Callable[[str], None]) -> None:
+    """Train the best model once more, and answer requests beside the exporter."""
+    from hitstream.consumer.listening import listening
+    from hitstream.consumer.server.loading import train_models
+    from hitstream.consumer.server.server import Server
+
+    models, (listener, url) = (
+        train_models(specs, log, supervisor.protocol),
+        listening(SERVE_AT, any_port=True),
+    )
+    serve = Server(models, supervisor.run.name).serve
+    threading.Thread(target=serve, args=(listener, supervisor.run.cluster.stop), daemon=True).start()
+    user = urlencode({"user": log.frame["user"][-1]})
+    say(f"Ask {models[0].name} for a list:\n  curl '{url}/v1/recommend?{user}&n=5&explain=true'")

@@ -128,6 +128,7 @@ def _lines(run: str, found: "RunStatus") -> Iterator[str]:
     width = max((len(name) for name, _, _ in rows), default=0)
     yield from (f"  {name:{width}}  {state:10}  {figures}" for name, state, figures in rows)
     yield summary["conclusion"]
+    yield from (found["statement"] for found in summary["interleaving"] if found["balanced"])
     faults = summary["faults"]
     yield from (f"Note: {text}" for text in summary["problems"] if not any(f["text"] in text for f in faults))
     yield from (f"Wrong: {fault['text']} {fault['advice']}" for fault in faults)

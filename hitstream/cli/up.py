@@ -15,6 +15,7 @@ from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.cli.options.log import LogPath, ReadOptions
 from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.cli.parts import Rate
+from hitstream.cli.serve import SERVE_AT
 from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.runs.channel import stop_on_signals
@@ -119,7 +120,7 @@ def _checked(
     file: RunFile, run: "Run", kafka: KafkaOptions, listen: str | None, scratch: Path | None, say: Say
 ) -> "Layout":
     """Refuse whatever can be refused before any part starts."""
-    from hitstream.consumer.exporter.server import Server
+    from hitstream.consumer.listening import listening
     from hitstream.consumer.model.terms import described, settle_protocol
     from hitstream.evaluation.evaluate import check_log
     from hitstream.logs.live import check
@@ -140,7 +141,9 @@ def _checked(
     checked_window(file.values("export").get("window", 1000))
     any_port = listen is None or file.values("export").get("any_port", False)
     if listen:
-        Server([], listen, any_port).server_close()
+        listening(listen, any_port)[0].close()
+    if "serve" in file:
+        _check_serving(file.values("serve"))
     check_live_topic(file, run)
     check(_group(LogOptions, file.values("fields", "live")))
     rules, events = file.values("protocol"), None
@@ -180,6 +183,17 @@ def _checked(
     )
 
 
+def _check_serving(options: dict[str, Any]) -> None:
+    from hitstream.consumer.listening import listening
+    from hitstream.consumer.server.access import checked_token
+    from hitstream.consumer.server.served import servable
+    from hitstream.models.specs import parse_specs
+
+    checked_token(listen := options.get("listen", SERVE_AT), options.get("token_file"))
+    listening(listen, options.get("any_port", False))[0].close()
+    servable(parse_specs(options.get("models")))
+
+
 def _group(group: Any, values: dict[str, Any]) -> Any:
     return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
 
@@ -207,9 +221,12 @@ def _with_new_models(
             say(f"{part.name} joins.")
         if _but_models(file) != _but_models(before) or not running.runs_just(parts):
             say(
-                f"Only added models take effect at once. For the other changes to {file.path.name}, start up again."
+                "Only added models and interleave_share take effect at once. "
+                f"For the other changes to {file.path.name}, start up again."
             )
 
 
 def _but_models(file: RunFile) -> dict[str, Any]:
-    return {**file.sections, TOP: file.values(TOP) | {"models": None}}
+    """And but the share of interleaved lists, which the server follows."""
+    serving = {"serve": file.values("serve") | {"interleave_share": None}} if "serve" in file else {}
+    return {**file.sections, TOP: file.values(TOP) | {"models": None}, **serving}

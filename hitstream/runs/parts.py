@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Final
 
 from hitstream.consumer.folders import file_name
+from hitstream.consumer.server.served import servable
 from hitstream.errors import HitstreamError
-from hitstream.models.specs import Spec
+from hitstream.models.specs import Spec, parse_specs
 from hitstream.runs.children import as_arguments
 from hitstream.runs.keeper import Part
 from hitstream.runs.run_file import TOP, RunFile
@@ -32,7 +33,13 @@ class Layout:
     """For checkpoints that are of no use once `up` has ended."""
 
     def parts(self, specs: Sequence[Spec]) -> list[Part]:
-        return [*self._exporter(), *self.models(specs), *self._replay(), *self._relay()]
+        return [
+            *self._exporter(),
+            *self.models(specs),
+            *self._replay(),
+            *self._relay(),
+            *self._serving(specs),
+        ]
 
     def models(self, specs: Sequence[Spec]) -> Iterator[Part]:
         top = self.file.values(TOP)
@@ -41,7 +48,7 @@ class Layout:
         for spec in specs:
             for shard in (f"{index + 1}/{shards}" for index in range(shards)):
                 name = spec.name if shards == 1 else f"{spec.name} {shard}"
-                name = f"model {name}" if name in ("exporter", "replay", "relay") else name
+                name = f"model {name}" if name in ("exporter", "replay", "relay", "server", "judge") else name
                 own = options | {"shard": shard} | self._fleeting(f"consume-{file_name(name)}")
                 command = self._command("consume", own, spec.text)
                 yield Part(name=name, command=command, model=spec.name, reads=self.run.events)
@@ -67,6 +74,19 @@ class Layout:
             options = self.file.values("fields", "live")
             topic = options.pop("topic")
             yield Part(name="relay", command=self._command("relay", options, topic), after="replay")
+
+    def _serving(self, specs: Sequence[Spec]) -> Iterator[Part]:
+        """A server sees for itself when the file's share of interleaved lists changes."""
+        if "serve" in self.file:
+            options = self.file.values("serve") | self._fleeting("serve")
+            options |= {"watch": self.file.path, "checkpoints": self.file.values(TOP).get("checkpoints")}
+            served = (
+                parse_specs(options.pop("models")) if "models" in options else servable(specs, strict=False)
+            )
+            command = self._command("serve", options, *(spec.text for spec in served))
+            yield Part(name="server", command=command, reads=self.run.events)
+            state = self._fleeting("judge").get("state")
+            yield Part(name="judge", command=self._command("judge", {"state": state}))
 
     def _command(self, name: str, options: Mapping[str, Any], *arguments: str) -> list[str]:
         return [name, *as_arguments({**self.connection, "run": self.run.name, **options}), "--", *arguments]

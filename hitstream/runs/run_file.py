@@ -15,7 +15,6 @@ from hitstream.errors import HitstreamError, suggest
 TOP: Final = ""
 """The section of the keys that stand before any heading."""
 NEEDED: Final = {"history": "path", "live": "topic"}
-NOT_YET: Final = {"serve": "this release has no `serve` command, so nothing would serve. Remove the section"}
 _SECRET_KEY: Final = re.compile(r"password|secret|token|sasl|ssl|security")
 _SECRET_URL: Final = re.compile(r"://[^/@]*:[^/@]*@")
 
@@ -76,7 +75,7 @@ class RunFile:
             )
         return replace(self, sections={**self.sections, "history": history})
 
-    def models_from_here(self) -> list[str]:
+    def models_from_here(self, section: str = TOP) -> list[str]:
         """An own model's file is named relative to the run file."""
 
         def moved(place: re.Match[str]) -> str:
@@ -84,18 +83,22 @@ class RunFile:
                 place[0] if Path.cwd() == self.path.parent else os.path.normpath(self.path.parent / place[0])
             )
 
-        return [re.sub(r"^[^,]*\.py(?=:)", moved, spec) for spec in self.values(TOP).get("models", ())]
+        return [
+            re.sub(r"^[^,]*\.py(?=:)", moved, spec) for spec in self.values(TOP, section).get("models", ())
+        ]
 
     def check_paths(self) -> None:
         for name, entries in self.sections.items():
             for key, value in entries.items():
-                if isinstance(value, Path) and key not in ("state", "path") and not value.exists():
+                if (
+                    isinstance(value, Path)
+                    and key not in ("state", "path", "token_file")
+                    and not value.exists()
+                ):
                     raise HitstreamError(f"{self.path}: {_place(name, key)} names {value}, which is missing.")
 
 
 def _section(name: str, entries: Mapping[str, Any], schema: Schema, folder: Path) -> dict[str, Any]:
-    if name in NOT_YET:
-        raise HitstreamError(f"[{name}]: {NOT_YET[name]}.")
     if name not in schema:
         _refuse_secret(name)
         raise HitstreamError(f"There is no section [{name}]. {suggest(name, filter(None, schema))}")
@@ -139,6 +142,8 @@ def _text(value: Any) -> str:
 
 
 def _refuse_secret(key: str) -> None:
+    if key == "token":
+        raise HitstreamError('token does not belong in a run file. Name a file for it: token_file = "token".')
     if _SECRET_KEY.search(key):
         raise HitstreamError(
             f"{key} does not belong in a run file. Keep Kafka's properties and secrets in a file of their own, "

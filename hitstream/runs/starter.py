@@ -67,6 +67,8 @@ def starter(
         line("learn_delay", "1m", "how long your pipeline takes to learn an event", off=True),
         "\n[export]",
         line("listen", "127.0.0.1:9108", "without it: this port, or a free one", off=True),
+        "\n# [serve]",
+        line("models", ["blend"], "lists over HTTP, at 127.0.0.1:8080", off=True),
     ]
     return "\n".join(lines) + "\n"
 

@@ -27,7 +27,7 @@ MIN_GROUPS: Final = 16
 MIN_EFFECTIVE_GROUPS: Final = 8
 RHO: Final = 2000
 EARLY_LEAD: Final = 640
-"""Hits. A young stream may be one long burst, which no block can show. So only a lead of this size is called early."""
+"""Hits. A young stream may be one long burst, which no block can show. So only such a lead is called early."""
 
 Floats = NDArray[np.float64]
 

@@ -23,6 +23,7 @@ from hitstream.errors import HitstreamError
 from hitstream.events import UNSCORED, Ranks
 from hitstream.identity import Identity, Revision
 from hitstream.protocol import MAX_CUTOFF, Protocol
+from hitstream.scoreboard.preference import Preference
 from hitstream.transport.blocks.events import is_block
 from hitstream.transport.blocks.results import LATENCY, ResultBlock, decode_results
 from hitstream.transport.records import MALFORMED, Id, Seq, Shard, Stream, Time
@@ -166,6 +167,16 @@ class Refit(_OfConsumer, kw_only=True):
     kind: Literal["refit"] = "refit"
 
 
+class JudgeReport(_Announcement, kw_only=True):
+    """The outcomes of all interleaved lists so far, so a report that comes twice counts nothing twice."""
+
+    kind: Literal["judge"] = "judge"
+    stream: Stream
+    preferences: list[Preference]
+    rejected: Count = 0
+    """Records of the impressions topic that were left out."""
+
+
 class _Kind(Struct):
     kind: str
 
@@ -212,6 +223,7 @@ class Batch:
     statuses: list[Status] = field(default_factory=list)
     results: dict[Author, ResultColumns] = field(default_factory=dict)
     reports: list[RelayReport] = field(default_factory=list)
+    judgements: list[JudgeReport] = field(default_factory=list)
     retirements: list[Retirement] = field(default_factory=list)
     samples: list[SampledLists] = field(default_factory=list)
     refits: list[Refit] = field(default_factory=list)
@@ -324,6 +336,8 @@ def read_results(values: Iterable[Any]) -> Batch:
                 match msgspec.json.decode(value, type=_Kind).kind:
                     case "relay":
                         batch.reports.append(msgspec.json.decode(value, type=RelayReport))
+                    case "judge":
+                        batch.judgements.append(msgspec.json.decode(value, type=JudgeReport))
                     case "retire":
                         batch.retirements.append(msgspec.json.decode(value, type=Retirement))
                     case "lists":

@@ -10,7 +10,9 @@ from hitstream.cli.options.kafka import KafkaOptions
 from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.durations import parse_duration, parse_time
 from hitstream.errors import HitstreamError
+from hitstream.models.registry import DEFAULT_SET
 from hitstream.runs.run_file import TOP, Key, RunFile, Schema
+from hitstream.shares import parse_share
 
 KEYS: Final = {"models": "models", "log": "path", "topic": "topic"}
 """Of the parameters whose key is not their long option."""
@@ -19,19 +21,20 @@ FILE: Final = "hitstream.run_file"
 
 def schema(context: typer.Context) -> Schema:
     commands = context.find_root().command.commands  # type: ignore[attr-defined]
-    run, replay, relay, consume, export = (
+    run, replay, relay, consume, export, serve = (
         {
             _key_of(option): _described(context, option)
             for option in commands[name].params
             if option.name != "config"
         }
-        for name in ("run", "replay", "relay", "consume", "export")
+        for name in ("run", "replay", "relay", "consume", "export", "serve")
     )
     place = ["run", *(field.name for field in fields(KafkaOptions))]
-    history, live, exporter = (
-        {key: kind for key, kind in keys.items() if key not in place} for keys in (replay, relay, export)
+    history, live, exporter, server = (
+        {key: kind for key, kind in keys.items() if key not in place}
+        for keys in (replay, relay, export, serve)
     )
-    del exporter["until_ended"]
+    del exporter["until_ended"], server["load"], server["watch"], server["checkpoints"]
     return {
         TOP: {
             key: (run | consume)[key]
@@ -42,6 +45,7 @@ def schema(context: typer.Context) -> Schema:
         "live": live,
         "protocol": {field.name: consume[field.name] for field in fields(ProtocolOptions)},
         "export": exporter,
+        "serve": server | {"models": run["models"]},
     }
 
 
@@ -85,7 +89,10 @@ def _values_for(command: str | None, keys: set[str], file: RunFile) -> dict[str,
     values = file.values(TOP, "protocol")
     if "models" in values:
         values["models"] = file.models_from_here()
-    if command != "consume":  # its --state is not the exporter's
+    if command == "serve":
+        values.pop("checkpoint_every", None)  # that is the consumers'
+        values |= file.values("serve") | {"models": file.models_from_here("serve") or list(DEFAULT_SET)}
+    elif command not in ("consume", "judge"):  # their --state is not the exporter's
         values |= file.values("export")
     if "topic" in keys and "path" not in keys:
         values |= file.values("fields", "live")
@@ -113,9 +120,12 @@ def _key_of(option: Any) -> str:
 
 def _described(context: typer.Context, option: Any) -> Key:
     def convert(text: str) -> Any:
-        if check := {"DURATION": parse_duration, "SECONDS": parse_duration, "TIME": parse_time}.get(
-            option.metavar
-        ):
+        if check := {
+            "DURATION": parse_duration,
+            "SECONDS": parse_duration,
+            "TIME": parse_time,
+            "SHARE": parse_share,
+        }.get(option.metavar):
             check(text, "It")
         try:
             return (

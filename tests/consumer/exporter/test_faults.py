@@ -49,8 +49,8 @@ def kinds(summary):
     return [fault["kind"] for fault in summary["faults"]]
 
 
-def results_of(names):
-    return [record for name in names for record in publish(writer(name), RANKS[name])]
+def results_of(names, times=1):
+    return [record for name in names for record in publish(writer(name), np.tile(RANKS[name], times))]
 
 
 @pytest.mark.parametrize("skew", [0, -3600, 3600])
@@ -119,13 +119,13 @@ def test_a_complaint_of_any_shard_holds_until_its_next_status():
 
 
 def test_a_retired_model_leaves_the_verdicts_and_the_faults_and_keeps_its_results_across_a_restart(tmp_path):
-    run, without = Watched(tmp_path), Watched().at(0, *results_of("ab"))
-    before = run.at(0, *results_of("abc"), RelayReport(dead_letters=9).encode(), events=9000)
+    run, without = Watched(tmp_path), Watched().at(0, *results_of("ab", times=3))
+    before = run.at(0, *results_of("abc", times=3), RelayReport(dead_letters=9).encode(), events=25_000)
     assert before["pairs"][0]["interval"] != without["pairs"][0]["interval"]
-    run.at(1, RETIRE_C, events=9000)
+    run.at(1, RETIRE_C, events=25_000)
     checkpoints.save(tmp_path / checkpoints.LATEST, *run.state.snapshot())
     run.state = RunState.restore(*checkpoints.load(tmp_path), tmp_path)
-    after = run.at(100, RelayReport(dead_letters=9).encode(), events=9000)
+    after = run.at(100, RelayReport(dead_letters=9).encode(), events=25_000)
     assert (after["pairs"], after["conclusion"]) == (without["pairs"], without["conclusion"])
     assert [fault["model"] or fault["kind"] for fault in after["faults"]] == ["relay_unreadable", "a", "b"]
     assert (after["models"]["c"]["state"], after["models"]["c"]["hits"]) == (

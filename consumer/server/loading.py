@@ -1,0 +1,58 @@
+"""Models that follow no stream, ready to answer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hitstream.checkpoints import LATEST, Meta
+from hitstream.consumer.server.served import ServedModel, servable, serving
+from hitstream.errors import HitstreamError
+from hitstream.events import Block
+from hitstream.logs.log import Log
+from hitstream.models.specs import Spec
+from hitstream.prequential.engine import Prequential
+from hitstream.protocol import Protocol
+from hitstream.trained import load_engine
+
+
+def load_models(paths: Sequence[Path], specs: Sequence[Spec]) -> list[ServedModel]:
+    """A file never chooses code to run, so an own model's class comes from the SPEC of its name or its class's."""
+
+    def class_of(saved: Meta) -> type | None:
+        if ":" not in saved["kind"]:
+            return None
+        for spec in specs:
+            if spec.own and (
+                spec.name == saved.get("name") or saved["kind"].endswith(f":{spec.own.__name__}")
+            ):
+                return spec.own
+        raise HitstreamError(
+            f"The saved model is your own {saved['kind']}. Name its class too: serve FILE.py:CLASS --load …"
+        )
+
+    engines = [load_engine(file, class_of) for path in paths for file in _files(path)]
+    usable = servable([engine.spec for engine in engines], strict=False)
+    models = [ServedModel(engine) for engine in engines if engine.spec in usable]
+    names = [model.name for model in models]
+    for name in names:
+        if names.count(name) > 1:
+            raise HitstreamError(f"Two of the saved models are called {name!r}. Serve each on its own.")
+    for model in models:
+        model.become_ready()
+    return models
+
+
+def train_models(specs: Sequence[Spec], log: Log, protocol: Protocol) -> list[ServedModel]:
+    models = [ServedModel(Prequential(spec, serving(protocol))) for spec in servable(specs)]
+    for model in models:
+        for part in log.stream(details=model.engine.details):
+            model.take(part)
+        model.take(Block.of([]), last=True)
+        model.become_ready()
+    return models
+
+
+def _files(path: Path) -> list[Path]:
+    """The folder of `evaluate --save` holds a file for each model."""
+    if not path.is_dir() or (path / LATEST).exists():
+        return [path]
+    return sorted(file for file in path.iterdir() if not file.name.startswith(".")) or [path]

@@ -1,0 +1,98 @@
+"""A model that answers requests while one thread teaches it."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Final
+
+from hitstream.errors import HitstreamError
+from hitstream.events import Block, Notice, Query, Ranking
+from hitstream.models.specs import Spec
+from hitstream.prequential.engine import Prequential
+from hitstream.protocol import Protocol
+from hitstream.ranking.candidates import EVER
+
+IN_DEMAND_SECONDS: Final = 0.1
+
+
+def serving(protocol: Protocol) -> Protocol:
+    """The run's protocol as a server follows it: nothing is scored, and nothing waits longer than it must."""
+    return replace(
+        protocol, ties="together", learn_delay=0, score="all", score_from=EVER, score_from_time=None
+    )
+
+
+def servable(specs: Sequence[Spec], strict: bool = True) -> list[Spec]:
+    """Those that have lists of their own. Unless `strict`, the others are passed over."""
+    own = [spec for spec in specs if not spec.incumbent and spec.interface != "remote"]
+    if not own or (strict and len(own) < len(specs)):
+        name = next(spec.name for spec in specs if spec not in own)
+        raise HitstreamError(f"{name} stands for another service's lists, so it has none to serve.")
+    return own
+
+
+class ServedModel:
+    """Only the teaching thread changes the engine, so that one may read it without the `lock`."""
+
+    def __init__(self, engine: Prequential, seq: int = 0) -> None:
+        self.name, self.engine, self.seq = engine.spec.name, engine, seq
+        self.lock = threading.Lock()
+        self.ready = False
+        self.current_at: float | None = None
+        """When the stream last held nothing that it has not read by now. None if it has nothing to follow."""
+        self.trouble: str | None = None
+        """Why it has stopped learning."""
+        self.failed = False
+        """That was a failure of the model itself, whose lists can then not be trusted."""
+        self._asked_at = 0.0
+
+    @property
+    def staleness(self) -> float:
+        return 0 if self.current_at is None else time.monotonic() - self.current_at
+
+    @property
+    def is_in_demand(self) -> bool:
+        return time.monotonic() - self._asked_at < IN_DEMAND_SECONDS
+
+    def answer(self, query: Query, n: int, explain: bool = False) -> tuple[Ranking, int]:
+        """With the number of events that it rests on."""
+        self._asked_at = time.monotonic()
+        with self.lock:
+            return self.engine.serve(query, n, explain), self.seq
+
+    def knows(self, item: str) -> bool:
+        return item in self.engine.runner.vocabulary.items.numbers
+
+    def is_available(self, item: str) -> bool:
+        return item not in self.engine.runner.vocabulary.unavailable
+
+    def take(self, part: Block | Notice, last: bool = False) -> None:
+        if isinstance(part, Notice):
+            with self._changing(1):
+                self.engine.apply(part)
+        else:
+            with self._changing(len(part)):
+                self.engine.process(part, last)
+                self.seq += len(part)
+                if self.ready:
+                    self._refit()
+
+    def become_ready(self) -> None:
+        """Do what is done on first use, so that no request waits for it."""
+        with self._changing(0):
+            self.engine.runner.warm_up_queries()
+            self._refit()
+        self.ready = True
+
+    def _refit(self) -> None:
+        """Or else the next request would."""
+        if self.engine.spec.interface == "retrained" and (model := self.engine.runner.model).is_due:
+            model.refit()
+
+    @contextmanager
+    def _changing(self, events: int) -> Iterator[None]:
+        self.engine.runner.grow_ahead(2 * events + self.engine.waiting, self.lock)
+        with self.lock:
+            yield

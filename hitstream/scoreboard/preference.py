@@ -1,0 +1,97 @@
+"""Which of two interleaved recommenders visitors prefer. Each impression is a paired outcome, as an event is in a
+comparison, so it gets the same verdict."""
+
+from collections.abc import Sequence
+from math import inf, log
+from typing import Final, Literal, TypedDict
+
+import numpy as np
+
+from hitstream.scoreboard.groups import user_groups
+from hitstream.scoreboard.verdict import RHO, Evidence
+
+BALANCE_ALPHA: Final = 1e-4
+COUNTS: Final = ("wins", "losses", "ties", "erased", "cut_short", "a_first", "b_first")
+
+
+class Preference(TypedDict):
+    a: str
+    b: str
+    wins: int
+    """Impressions in which more of `a`'s items were chosen than of `b`'s."""
+    losses: int
+    ties: int
+    open: int
+    """Impressions that an event may still credit."""
+    erased: int
+    """Those that were open when their user was erased. They have no outcome."""
+    cut_short: int
+    """Those that got their outcome before their window had passed, since too many were open."""
+    a_first: int
+    """Drafts in which `a` picked first."""
+    b_first: int
+    balanced: bool
+    difference: float | None
+    """Wins less losses, over all outcomes."""
+    interval: list[float] | None
+    winner: str | None
+    lacks: Literal["events", "users"] | None
+    statement: str
+
+
+class Tally:
+    def __init__(self, counts: dict[str, int] | None = None, evidence: Evidence | None = None) -> None:
+        self.counts = counts or dict.fromkeys((*COUNTS, "open"), 0)
+        self.evidence = evidence or Evidence.empty(1)
+
+    def add(self, outcomes: Sequence[int], users: Sequence[str]) -> None:
+        """1 is a win for `a`, -1 a loss and 0 a tie."""
+        for name, outcome in (("wins", 1), ("losses", -1), ("ties", 0)):
+            self.counts[name] += outcomes.count(outcome)
+        self.evidence.extend(np.array([outcomes], np.int8), user_groups(users))
+
+    def preference(self, a: str, b: str, pairs: int) -> Preference:
+        evidence, counts = self.evidence, self.counts
+        difference, margin = evidence.difference().item(), np.maximum(*evidence.margins(pairs)).item()
+        balanced = is_balanced(counts["a_first"], counts["b_first"])
+        found: Preference = Preference(
+            a=a,
+            b=b,
+            **counts,  # type: ignore[typeddict-item]
+            balanced=balanced,
+            difference=difference if evidence.events else None,
+            interval=[difference - margin, difference + margin] if margin < inf else None,
+            winner=None if abs(difference) <= margin or not balanced else a if difference > 0 else b,
+            lacks=evidence.lacks(),
+            statement="",
+        )
+        found["statement"] = _statement(found, evidence.events_needed)
+        return found
+
+
+def is_balanced(heads: int, tails: int) -> bool:
+    """Whether a fair coin could have fallen so, at some look. The bound is the verdict's, for a known variance."""
+    n = heads + tails
+    return (heads - tails) ** 2 <= (n + RHO) * log((n + RHO) / (RHO * BALANCE_ALPHA**2))
+
+
+def side(name: str) -> str:
+    return "production" if name == "served" else name
+
+
+def _statement(found: Preference, needed: int) -> str:
+    a, b, wins, losses = side(found["a"]), side(found["b"]), found["wins"], found["losses"]
+    judged, interval = wins + losses + found["ties"], found["interval"]
+    if not found["balanced"]:
+        firsts = f"{a} picked first in {found['a_first']:,} lists, and {b} in {found['b_first']:,}"
+        return f"The draft is not balanced, so it gives no verdict: {firsts}."
+    if losses > wins:
+        a, b, wins, losses, interval = b, a, losses, wins, interval and sorted(-bound for bound in interval)
+    score = f"{wins:,} wins to {losses:,} in {judged:,} interleaved lists"
+    if interval:
+        score += f"; the lead in 100 lists is {100 * interval[0]:.2f} to {100 * interval[1]:.2f}"
+    else:
+        score += f"; a verdict needs {f'{needed:,} lists' if found['lacks'] == 'events' else 'more users'}"
+    if found["winner"]:
+        return f"Visitors prefer {a} to {b}: {score}."
+    return f"It is too early to tell whether visitors prefer {a} to {b}: {score}."

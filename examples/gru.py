@@ -6,18 +6,17 @@ from torch import nn
 from hitstream import Retrained
 
 
-def fit(history, factors=32, length=20, epochs=10, seed=0):
+def fit(history, factors=32, length=20, steps=200, seed=0):
     torch.manual_seed(seed)
-    items = nn.Embedding(len(history.item_ids), factors)
-    gru = nn.GRU(factors, factors, batch_first=True)
-    optimizer = torch.optim.Adam([*items.parameters(), *gru.parameters()], lr=0.02)
-    latest = [torch.tensor(own[-length:]) for own in history.sequences if len(own) > 1]
-    for first in [*range(0, len(latest), 128)] * epochs:
-        batch = nn.utils.rnn.pad_sequence(latest[first : first + 128], batch_first=True, padding_value=-1)
-        states, following = gru(items(batch[:, :-1].clamp(min=0)))[0], batch[:, 1:]
+    items, gru = nn.Embedding(len(history.item_ids), factors), nn.GRU(factors, factors, batch_first=True)
+    nn.init.normal_(items.weight, std=0.1)
+    optimizer = torch.optim.AdamW([items.weight, *gru.parameters()], lr=0.01, weight_decay=0.1)
+    runs = [run for own in history.sequences for run in torch.tensor(own).split(length) if len(run) > 1]
+    for _ in range(steps if runs else 0):
+        batch = nn.utils.rnn.pad_sequence([runs[n] for n in torch.randperm(len(runs))[:64]], True, -100)
+        scores = gru(items(batch[:, :-1].clamp(min=0)))[0] @ items.weight.T
         optimizer.zero_grad()
-        scores = states[following >= 0] @ items.weight.T
-        nn.functional.cross_entropy(scores, following[following >= 0]).backward()
+        nn.functional.cross_entropy(scores.flatten(0, 1), batch[:, 1:].flatten()).backward()  # ignores -100
         optimizer.step()
     return lambda own: gru(items(torch.tensor(own[-length:])))[1], items.weight
 

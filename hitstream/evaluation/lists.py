@@ -66,7 +66,7 @@ def list_figures(results: Results) -> dict[str, ListFigures]:
 def examples(results: Results, names: Sequence[str], count: int) -> list[Example]:
     """The first of the sample in the order of its lots, so they are not picked for how they turned out."""
     lists = {name: results.models[name].lists for name in names}
-    users, items = results.events["user"], results.events["item"]
+    times, users, items = results.events.select("time", "user", "item")
     events = [seq for seq in lists[names[0]] if users[seq - results.first] is not None]
     by_lot = [events[place] for place in lots(events).argsort().tolist()]
     by_lot.sort(key=lambda seq: -sum(bool(own.get(seq)) for own in lists.values()))
@@ -74,6 +74,8 @@ def examples(results: Results, names: Sequence[str], count: int) -> list[Example
     for seq in by_lot[:count]:
         row = seq - results.first
         own = users.head(row).to_physical() == users.to_physical()[row]
+        if results.protocol.ties == "together":  # no model knew the rest of the basket
+            own &= times.head(row) < times[row]
         shown = {name: listed for name in names if (listed := lists[name].get(seq))}
         found.append(Example(items.head(row).filter(own).tail(EARLIER).to_list(), items[row], shown))
     return found

@@ -103,16 +103,16 @@ class Answers:
         if not self._summary["segments"]:
             return None
         compared = len(self._models) > 1
-        columns = [Heading("Column"), Heading("Segment"), Heading("Events", COUNT)]
-        columns += [Heading(name, SHARE) for name in self._models]
-        columns += [Heading("Best model")] * compared + [Heading(f"{self._best} here against elsewhere")]
+        columns = [Heading("Column"), Heading("Segment"), *[Heading("Best model")] * compared]
+        columns += [Heading("Events", COUNT), *(Heading(name, SHARE) for name in self._models)]
+        columns += [Heading(f"{self._best} here against elsewhere")]
         rows = [
             [
                 column,
                 segment["segment"],
+                *[_best_in(segment)] * compared,
                 segment["events"],
                 *(segment["hit_rate"][name] for name in self._models),
-                *[_best_in(segment)] * compared,
                 _against_rest(segment),
             ]
             for column, segments in self._summary["segments"].items()
@@ -138,7 +138,7 @@ class Answers:
         text = f"{lift['against']} is {ROLES[lift['role']]}."
         if lift["interval"]:
             low, high = (_percent(bound, "+") for bound in lift["interval"])
-            text += f" The lift is from {low} to {high}."
+            text += f" The lift lies between {low} and {high}."
         text += "" if lift["winner"] else " It is too early to tell that from chance."
         return text + " That is on logged events, and is no A/B test." * (lift["role"] == "incumbent")
 
@@ -163,7 +163,7 @@ def _standing(part: Part | Value) -> str:
 
 
 def _worth(value: Value) -> str:
-    text = f"The share of all {value['column']} that was in each model's lists."
+    text = f"The share of the total {value['column']} that was in each model's lists."
     if value["largest_share"] >= LARGE_SHARE:
         text += f" A single event holds {_percent(value['largest_share'])} of it."
     return text
@@ -171,7 +171,7 @@ def _worth(value: Value) -> str:
 
 def _best_in(segment: Segment) -> str:
     if not segment["tested"]:
-        return "too few"
+        return "too few to tell"
     return segment["winner"] or (f"{segment['leader']}, {CHANCE}" if segment["leader"] else "level")
 
 
@@ -180,7 +180,7 @@ def _against_rest(segment: Segment) -> str | None:
         return None
     points = f"{segment['against_rest'] * 100:+.1f} points"
     if segment["interval"] is None:
-        return f"{points}, too few"
+        return f"{points}, too few to tell"
     low, high = segment["interval"]
     return f"{points}, {CHANCE}" if low <= 0 <= high else points
 
@@ -195,6 +195,6 @@ def _bars(rates: Mapping[str, float]) -> list[Bar]:
 
 
 def _percent(share: float, sign: str = "") -> str:
-    """Never rounded to nothing or to all."""
+    """With a decimal where a whole number would say too little."""
     digits = 0 if 0.095 <= abs(share) <= 0.99 or abs(share) >= 1 or not share else 1
     return f"{share:{sign},.{digits}%}"

@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 from scipy.stats import t as student
 
-from hitstream import HitstreamError, Protocol, Spec, evaluate, read_log, read_results
+from hitstream import Event, HitstreamError, Protocol, Spec, evaluate, read_log, read_results
+from hitstream.evaluation.lists import examples
 from hitstream.events import UNSCORED
 from hitstream.models.registry import MODELS
 from hitstream.prequential.engine import Prequential
@@ -235,6 +236,13 @@ def test_an_example_is_an_event_with_what_came_before_it(shop):
     earlier = [titles[item] for user, item in events[:seq] if user == events[seq][0]][-3:]
     assert (lines["Had last"], lines["Chose"]) == (" · ".join(earlier), titles[events[seq][1]])
     assert lines["repeat"].startswith(" · ".join(titles[i] for i in results.models["repeat"].lists[seq][:5]))
+
+
+def test_an_example_leaves_out_the_basket_that_no_model_knew():
+    results = evaluate(
+        [Event("u", item, time) for item, time in zip("abc", (1, 2, 2), strict=True)], "popular"
+    )
+    assert sorted(one[:2] for one in examples(results, ["popular"], 3)) == [(["a"], "b"), (["a"], "c")]
 
 
 def test_a_folder_gives_the_same_report_again_and_its_parts_name_no_user(shop, tmp_path):

@@ -198,7 +198,8 @@ def test_a_fit_that_breaks_its_contract_is_named(fit, message):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("example", "library"), [("als.py:ALS,factors=8,regularization=5", "implicit"), ("gru.py:GRU", "torch")]
+    ("example", "library"),
+    [("als.py:ALS,factors=8,regularization=5", "implicit"), ("gru.py:GRU,steps=60", "torch")],
 )
 def test_the_examples_beat_popularity_and_repeat_themselves(example, library):
     if not find_spec(library):

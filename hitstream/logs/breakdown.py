@@ -15,6 +15,8 @@ from hitstream.logs.options import LogOptions
 
 KINDS: Final = ("value", "segment")
 """A frame's columns are `value.NAME`, of numbers, and `segment.NAME`, of text."""
+LARGEST_VALUE: Final = 1e100
+"""So that no sum overflows."""
 
 
 class Breakdown:
@@ -81,7 +83,8 @@ def breakdown_columns(frame: pl.DataFrame) -> list[str]:
 def _values(cells: pl.Series, source: str) -> pl.Series:
     distinct = cells.drop_nulls().unique(maintain_order=True)
     numbers = as_numbers(distinct)
+    numbers = numbers.set(~numbers.fill_null(0).is_between(0, LARGEST_VALUE), None)
     if not (numbers > 0).any():
         example = f", such as {distinct[0]!r:.60}" if len(distinct) else ""
         raise HitstreamError(f"--value: the cells of {source!r} are no numbers above zero{example}.")
-    return cells.replace_strict(distinct, numbers.set(numbers.fill_null(0) < 0, None), default=None)
+    return cells.replace_strict(distinct, numbers, default=None)

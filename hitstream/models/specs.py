@@ -56,6 +56,8 @@ class Spec:
             given = own.schedule | given if issubclass(own, RetrainedModel) else given
             kind, settings = import_path(own) if model is own else str(model), given
             check_own(own, given)
+            if issubclass(own, RetrainedModel):
+                own(**given)  # checks the schedule, and fits nothing
             revision = revision_of(own)
         elif model in MODELS:
             own, kind = None, model
@@ -124,7 +126,7 @@ def parse_spec(text: str | type | Spec) -> Spec:
     if not isinstance(text, str):
         raise HitstreamError(
             f"Each comparison makes its own models, so give a SPEC or a class, not {text!r:.60}. "
-            "For settings, use Spec.of(MyModel, alpha=0.3)."
+            "For settings, use Spec.of(MyModel, alpha=0.3); for a function that fits a batch model, Retrained(fit)."
         )
     kind, *parts = [part.strip() for part in _PARTS.findall(text) if part.strip()] or [""]
     given: dict[str, Any] = {}

@@ -11,9 +11,9 @@ from hitstream.scoreboard.statistics import ALPHA
 from hitstream.scoreboard.summary import Lift, Part, Segment, Value
 
 ROLES: Final = {
-    "incumbent": "the lists that production served",
-    "baseline": "the best simple baseline",
-    "runner-up": "the next best",
+    "incumbent": "stands for the lists that production served",
+    "baseline": "is the best simple baseline to compare with",
+    "runner-up": "is the next best",
 }
 KINDS: Final = {"Repeats": "items that the user had before", "Discoveries": "items that are new to the user"}
 CHANCE: Final = "could be chance"
@@ -41,10 +41,12 @@ class Answers:
             found.append(Card("All events", self._lift_headline(lift), self._lift_detail(lift), _bars(rates)))
         for kind, part in self._parts.items():
             rates = {name: rate for name, rate in part["hit_rate"].items() if rate is not None}
-            found.append(Card(kind, _standing(part), self._shares(kind, part), _bars(rates)))
+            found.append(Card(kind, _standing(part, len(rates)), self._shares(kind, part), _bars(rates)))
         if value := self._summary["value"]:
             shares = {name: model["share"] for name, model in value["models"].items()}
-            found.append(Card(f"By {value['column']}", _standing(value), _worth(value), _bars(shares)))
+            found.append(
+                Card(f"By {value['column']}", _standing(value, len(shares)), _worth(value), _bars(shares))
+            )
         return found
 
     def sentences(self) -> list[str]:
@@ -131,11 +133,13 @@ class Answers:
     def _lift_headline(self, lift: Lift) -> str:
         if lift["lift"] is None:
             return f"{lift['against']} has no hit"
-        more = "more" if lift["lift"] >= 0 else "fewer"
+        if not lift["lift"]:
+            return f"{self._best} has as many hits as {lift['against']}"
+        more = "more" if lift["lift"] > 0 else "fewer"
         return f"{self._best} has {_percent(abs(lift['lift']))} {more} hits than {lift['against']}"
 
     def _lift_detail(self, lift: Lift) -> str:
-        text = f"{lift['against']} is {ROLES[lift['role']]}."
+        text = f"{lift['against']} {ROLES[lift['role']]}."
         if lift["interval"]:
             low, high = (_percent(bound, "+") for bound in lift["interval"])
             text += f" The lift lies between {low} and {high}."
@@ -151,15 +155,14 @@ class Answers:
         return text
 
 
-def _standing(part: Part | Value) -> str:
+def _standing(part: Part | Value, models: int) -> str:
     if not part["events"]:
         return "There are none"
     if part["winner"]:
         return f"{part['winner']} wins"
-    models = len(part["models"] if "models" in part else part["hits"])  # type: ignore[typeddict-item]
     if models == 1:
         return "There is no other model to compare"
-    return f"{part['leader']} leads, but that {CHANCE}" if part["leader"] else "No model leads"
+    return f"{part['leader']} leads, but it is too early to tell" if part["leader"] else "No model leads"
 
 
 def _worth(value: Value) -> str:

@@ -87,6 +87,7 @@ def test_ranks_join_their_events_in_the_order_of_time():
     assert joined.columns[-1] == "user (rank)"
 
 
+@pytest.mark.long
 def test_describe_tune_and_audit_give_what_their_commands_give(tmp_path, command):
     FRAME.write_csv(file := tmp_path / "log.csv")
     assert hitstream.describe(file, limit=900) == command("describe", file, "--limit", 900, "--json")

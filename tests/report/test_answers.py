@@ -209,6 +209,10 @@ def test_the_sample_is_the_lowest_lots_of_all_lists_and_its_figures_are_a_plain_
         assert shares == [count / 1000 for _, count in listed.most_common(5)]
 
 
+def test_the_lots_are_splitmix64s_first_outputs_from_seed_zero():
+    assert sampling.lots([0, 1]).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+
+
 def test_the_sample_is_the_same_at_any_block_size_and_from_shards(monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLED", 50)
     log = read_log(shop_frame(1500))
@@ -261,7 +265,7 @@ def test_stored_folders_show_what_they_can(tmp_path, command, name, has_lists):
 
 
 def test_value_and_segment_change_no_event_and_what_is_no_number_is_counted():
-    frame = shop_frame(500).with_columns(paid=pl.Series(["$1,200.50", "", "-3", "free", "2"] * 100))
+    frame = shop_frame(500).with_columns(paid=pl.Series(["$1,200.50", "", "-3", "1e308", "2"] * 100))
     plain = read_log(frame, items=PRODUCTS)
     log = read_log(frame, items=PRODUCTS, value="paid", segment=["title", "device"])
     assert log.fingerprint == plain.fingerprint and log.reading["columns"] == plain.reading["columns"]

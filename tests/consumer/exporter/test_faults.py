@@ -24,7 +24,7 @@ from tests.consumer.exporter.support import (
     writer,
 )
 from tests.scoreboard.plain import random_ranks
-from tests.support import hitstream
+from tests.support import ROOT, hitstream
 from tests.transport.support import until, where
 
 RANKS = {
@@ -207,3 +207,10 @@ def test_sampled_lists_outlive_a_restart_and_only_a_known_consumers_count(tmp_pa
     state.take([*publish(consumer, RANKS["a"]), *records, *writer("a", start=5).lists({4: ["other"]}, 999)])
     restored = RunState.restore(*state.snapshot(), tmp_path)
     assert max(map(len, records)) <= 200 and restored.result("a").lists == {1: ["x", "y"], 2: None, 3: None}
+
+
+def test_stored_records_of_lists_and_refits_are_read():
+    state = RunState(STREAM, Scoreboard())
+    state.take((ROOT / "tests/stored/results-lists-1.jsonl").read_bytes().splitlines())
+    assert state.result("a").lists == {1: ["tea", "jam"], 2: None}
+    assert state.models["a"].last_refit > 0 and state.problems() == []

@@ -178,7 +178,7 @@ def test_schedules_and_settings_tell_models_apart():
     with pytest.raises(HitstreamError, match="longer than zero"):
         Retrained(scored, every=0)
     with pytest.raises(HitstreamError, match="takes a duration"):
-        Retrained(scored, every="daily")
+        parse_spec(f"{__name__}:Counts,every=daily")
 
 
 @pytest.mark.parametrize(

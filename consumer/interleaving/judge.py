@@ -19,8 +19,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from hitstream.checkpoints import CheckpointFolder, NotSaved
-from hitstream.consumer.folders import default_folder
+from hitstream.checkpoints import CheckpointFolder, Checkpoints, NotSaved, SharedCheckpoints
+from hitstream.checkpoints.stores import open_store
+from hitstream.consumer.folders import default_folder, file_name
 from hitstream.consumer.freshness import EndWatcher, Freshness
 from hitstream.consumer.interleaving.credit import Choice, Credits
 from hitstream.consumer.interleaving.impressions import DELIVERY_SECONDS, PROBE, decode_impression
@@ -53,7 +54,7 @@ class Waiting(Struct, array_like=True):
     erased: tuple[str, int] | None = None
 
 
-def judge(run: Run, state: Path | None) -> None:
+def judge(run: Run, state: Path | None, shared: str | None = None) -> None:
     """Until `run.cluster.stop` is set. It reads nothing before a server has made the impressions topic."""
     while not partitions_of(run.cluster, run.impressions):
         if run.cluster.stop.wait(2):
@@ -62,8 +63,13 @@ def judge(run: Run, state: Path | None) -> None:
         reader = stack.enter_context(closing(EventReader(run, "judge", {"type"})))
         if (origin := reader.begin()) is None:
             return
-        path = state or default_folder(origin.stream, "judge")
-        folder = stack.enter_context(CheckpointFolder(path, log.warning))
+        folder: Checkpoints
+        if shared:
+            folder = SharedCheckpoints(open_store(shared, file_name(origin.stream), "judge"), log.warning)
+        else:
+            folder = stack.enter_context(
+                CheckpointFolder(state or default_folder(origin.stream, "judge"), log.warning)
+            )
         receiver = stack.enter_context(closing(Receiver(run.cluster, run.impressions, run.group("judge"))))
         sender = stack.enter_context(closing(Sender(run.cluster, run.results)))
         pool = stack.enter_context(ThreadPoolExecutor(2))
@@ -82,7 +88,7 @@ class _Judge:
         reader: EventReader,
         receiver: Receiver,
         ends: list[EndWatcher],
-        folder: CheckpointFolder,
+        folder: Checkpoints,
         sender: Sender,
     ) -> None:
         self._run, self._reader, self._receiver, self._folder, self._sender = (
@@ -112,6 +118,9 @@ class _Judge:
             reader.resume(ReaderPosition(**meta["position"]), reader.counts)
             receiver.seek(dict(meta["impressions"]))
             log.info(f"The judge resumes at event {reader.next_seq:,}.")
+        if isinstance(folder, SharedCheckpoints):
+            run.await_turn()
+            folder.take_over()
         self._waiting_choices = sum(len(waiting.choices) for waiting in self._waiting)
 
     def work(self, watchers: list[Future[None]]) -> None:
@@ -124,6 +133,8 @@ class _Judge:
                 save_at = now + max(REPORT_SECONDS, WORK_PER_SAVE * (time.monotonic() - now))
             if now >= report_at:
                 self._report()
+                if isinstance(self._folder, SharedCheckpoints):
+                    self._folder.tidy()
                 report_at = now + REPORT_SECONDS
             for watcher in filter(Future.done, watchers):
                 with suppress(Stopped):

@@ -12,6 +12,7 @@ import msgspec
 
 from hitstream.arrays import Arrays
 from hitstream.checkpoints import Checkpoints, Meta, NotSaved, SharedCheckpoints
+from hitstream.checkpoints.shared import RETRY_SECONDS
 from hitstream.errors import HitstreamError
 from hitstream.prequential.engine import Prequential
 from hitstream.transport.reader import EventReader, ReaderPosition
@@ -22,9 +23,6 @@ SHORTEST_SECONDS: Final = 10
 WORK_PER_SAVE: Final = 40
 """Unless told otherwise, work this many times as long as a checkpoint takes before the next one."""
 ERASURE_SECONDS: Final = 10
-RETRY_SECONDS: Final = 60
-"""The longest pause after a checkpoint that failed, however long the attempt took."""
-TIDY_SECONDS: Final = 10
 log = logging.getLogger(__name__)
 
 
@@ -81,7 +79,6 @@ class Progress:
         self._due, self._saved = 0.0, saved
         self._offsets: Sequence[tuple[int, int]] = ()
         self._unsaved = self._erased = False
-        self._tidy_at = time.monotonic() + TIDY_SECONDS
 
     def take_up(self, saved: Saved | None, setup: Setup, shard: int, origin: ReaderPosition) -> None:
         """Go on from the folder's checkpoint, or write its first."""
@@ -113,13 +110,8 @@ class Progress:
 
     def tidy(self) -> None:
         """Delete the late checkpoints of a process that was taken over from, or learn that this one was."""
-        if isinstance(self._folder, SharedCheckpoints) and time.monotonic() >= self._tidy_at:
-            try:
-                self._folder.tidy()
-                self._tidy_at = time.monotonic() + TIDY_SECONDS
-            except NotSaved as error:
-                log.warning(str(error))
-                self._tidy_at = time.monotonic() + RETRY_SECONDS
+        if isinstance(self._folder, SharedCheckpoints):
+            self._folder.tidy()
 
     @property
     def due(self) -> bool:

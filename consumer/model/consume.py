@@ -119,6 +119,7 @@ def consume(
         is_new, is_blank, progress = not last, not (last and last.meta["model"]), None
         if checkpointing and folder:
             progress = Progress(folder, engine, reader, checkpointing.every, saved)
+            run.await_turn()
             progress.take_up(last, setup, index, origin)
         del last  # as large as the model
         if setup.start:

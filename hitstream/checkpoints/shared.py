@@ -12,6 +12,7 @@ successor inherits, however long either is held up. The store need only list wha
 
 import re
 import secrets
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -27,6 +28,9 @@ from hitstream.checkpoints.format import Damaged, Meta, encoded
 from hitstream.checkpoints.stores import UNFINISHED, Store, open_store
 from hitstream.errors import HitstreamError, Unreachable
 
+TIDY_SECONDS: Final = 10
+RETRY_SECONDS: Final = 60
+"""After a failure. A store that is away holds up every call for a while."""
 _OF_A_TERM: Final = re.compile(r"(\d{10}-[0-9a-f]{8})\.(claim|start|\d{10}\.checkpoint)(\.partial)?")
 _COPIED_IN: Final = (LATEST, PREVIOUS)
 """Those of a locked folder come before the first term, so that a run can move here."""
@@ -47,6 +51,7 @@ class SharedCheckpoints:
     def __init__(self, store: Store, warn: Warn = to_stderr) -> None:
         self.path, self._store, self._warn = store.path, store, warn
         self._term, self._numbers = "", count(1)
+        self._tidy_at = 0.0
         self._kept: list[str] = []
         self._last: str | None = None
         """The one that was last loaded or saved, and so is known to be sound."""
@@ -88,9 +93,14 @@ class SharedCheckpoints:
             self._tidy(just_saved=name)
 
     def tidy(self) -> None:
-        """Call it now and then: an earlier process may wake, write a checkpoint and die."""
-        with saving(self.path):
-            self._tidy()
+        """Call it often; it acts every few seconds. An earlier process may wake, write a checkpoint and die."""
+        if time.monotonic() >= self._tidy_at:
+            try:
+                self._tidy()
+                self._tidy_at = time.monotonic() + TIDY_SECONDS
+            except OSError as error:
+                self._warn(f"Could not look for late checkpoints in {self.path}: {error.strerror}.")
+                self._tidy_at = time.monotonic() + RETRY_SECONDS
 
     def _tidy(self, just_saved: str | None = None) -> None:
         kept = {*self._kept, f"{self._term}.claim", f"{self._term}.start"}

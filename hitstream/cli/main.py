@@ -11,12 +11,11 @@ import typer
 
 from hitstream import __version__
 from hitstream.cli.evaluate import evaluate
-from hitstream.cli.export import export
 from hitstream.cli.live import notify, relay
 from hitstream.cli.logs import describe, generate
 from hitstream.cli.models import models
 from hitstream.cli.options.groups import with_groups
-from hitstream.cli.parts import broker, consume, replay
+from hitstream.cli.parts import broker, consume, export, replay
 from hitstream.cli.report import report
 from hitstream.cli.run import demo, run
 from hitstream.cli.serve import judge, serve

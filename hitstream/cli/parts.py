@@ -1,4 +1,4 @@
-"""`replay`, `consume` and `broker`: parts of a run, each as a process of its own."""
+"""`replay`, `consume`, `export` and `broker`: parts of a run, each as a process of its own."""
 
 import re
 import sys
@@ -17,10 +17,17 @@ from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.protocol import MAX_CUTOFF
-from hitstream.runs.channel import Done, Ready, Saved, stop_on_signals, tell_parent
+from hitstream.runs.channel import Done, Ready, Saved, is_supervised, stop_on_signals, tell_parent
+from hitstream.scoreboard import DEFAULT_WINDOW
 
 Rate = Annotated[float | None, typer.Option(metavar="N", help="Events a second.")]
 Speed = Annotated[float | None, typer.Option(metavar="N", help="Go at N times the log's own clock.")]
+SharedPlace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PLACE", help="Keep checkpoints in this shared folder or s3://BUCKET/PREFIX instead."
+    ),
+]
 
 
 def replay(
@@ -70,10 +77,7 @@ def consume(
             metavar="DIR", help="For checkpoints. Default: a folder for this stream, model and shard."
         ),
     ] = None,
-    checkpoints: Annotated[
-        str | None,
-        typer.Option(metavar="PLACE", help="Keep them in this shared folder or s3://BUCKET/PREFIX instead."),
-    ] = None,
+    checkpoints: SharedPlace = None,
     checkpoint_every: Annotated[
         str | None, typer.Option(metavar="SECONDS", help="Default: 10, or longer for a large model.")
     ] = None,
@@ -82,26 +86,24 @@ def consume(
     ] = False,
 ) -> None:
     """Run one model on a run's events: test, train, publish. It ends with the replay."""
-    from hitstream.checkpoints.shared import check_place
     from hitstream.consumer.model import consume as model
     from hitstream.models.specs import parse_spec
     from hitstream.prequential.engine import prepare
     from hitstream.runs.watchdog import watch_model, while_refitting
 
     every = None if checkpoint_every is None else parse_duration(checkpoint_every, "--checkpoint-every")
-    if no_checkpoints and (state or checkpoints or every is not None):
-        raise HitstreamError("--no-checkpoints leaves nothing for the other options of checkpoints to do.")
-    if state and checkpoints:
-        raise HitstreamError("Give --state or --checkpoints, not both.")
-    if checkpoints:
-        check_place(checkpoints)
+    if no_checkpoints and (state or every is not None):
+        raise HitstreamError("--no-checkpoints leaves nothing for --state or --checkpoint-every to do.")
+    shared = shared_place(
+        ctx, checkpoints, "--no-checkpoints" if no_checkpoints else "--state" if state else None
+    )
     chosen, protocol, part, place = parse_spec(spec), rules.protocol(), _shard(shard), kafka.open(run)
     place.cluster.connect()
     prepare([chosen], lambda text: print(text, file=sys.stderr))
     stop_on_signals(place.cluster.stop)
     if chosen.interpreted:
         watch_model(chosen.name)
-    checkpointing = None if no_checkpoints else model.Checkpointing(state, every, checkpoints)
+    checkpointing = None if no_checkpoints else model.Checkpointing(state, every, shared)
     ready = partial(tell_parent, Ready())
     model.consume(
         place,
@@ -119,6 +121,60 @@ def consume(
         tell_parent(Done())
 
 
+def export(
+    kafka: KafkaOptions,
+    run: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            envvar="HITSTREAM_RUN",
+            help="A run to follow. Repeat it to follow several.",
+            show_default=DEFAULT_RUN,
+            rich_help_panel="Kafka",
+        ),
+    ] = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to serve. Port 0 takes a free one.")
+    ] = "127.0.0.1:9108",
+    any_port: Annotated[bool, typer.Option("--any-port", help="If the port is taken, pick another.")] = False,
+    state: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where to keep figures and ranks. Without it, in your state folder."
+        ),
+    ] = None,
+    checkpoint_every: Annotated[
+        str, typer.Option(metavar="SECONDS", help="The time between checkpoints.")
+    ] = "10",
+    window: Annotated[
+        int, typer.Option(metavar="N", help="Scored events in the moving hit rate and in McNemar's test.")
+    ] = DEFAULT_WINDOW,
+    until_ended: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="Stop once this model has finished a replay. Repeat it."),
+    ] = None,
+) -> None:
+    """Serve the figures of runs to Prometheus. The first line of output is the address."""
+    from hitstream.consumer.exporter import server as exporter
+    from hitstream.consumer.exporter.reader import ResultsReader
+    from hitstream.runs.figures import tell_figures
+
+    cluster = kafka.cluster()
+    runs = [kafka.open(name, cluster) for name in dict.fromkeys(run or [DEFAULT_RUN])]
+    if len({one.results for one in runs}) < len(runs) or len({one.events for one in runs}) < len(runs):
+        raise HitstreamError("Each run needs topics of its own. Put {run} into the topics' names.")
+    stop_on_signals(cluster.stop)
+    every = parse_duration(checkpoint_every, "--checkpoint-every")
+    readers = [ResultsReader(one, state, window, every) for one in runs]
+    with exporter.Server(readers, listen, any_port) as server:
+        if is_supervised():
+            tell_parent(Ready(f"{server.url}/metrics"))
+            tell_figures(readers[0])
+        else:
+            print(f"{server.url}/metrics", flush=True)
+        exporter.export(server, cluster.stop, until_ended or ())
+
+
 def broker() -> None:
     """Start the embedded broker, to try the other commands on. The first line of output is its address."""
     from hitstream.transport.brokers import embedded_broker
@@ -131,6 +187,18 @@ def broker() -> None:
         print("It keeps the last 5 MiB of each topic, in memory. Ctrl-C stops it.", file=sys.stderr)
         while not stop.wait(1):
             pass
+
+
+def shared_place(ctx: typer.Context, place: str | None, rival: str | None) -> str | None:
+    """Checked. A `rival` option wins over the run file's place."""
+    from hitstream.checkpoints.shared import check_place
+
+    if place and rival and given(ctx, {"checkpoints": place}, typed=True):
+        raise HitstreamError(f"Give {rival} or --checkpoints, not both.")
+    if rival or not place:
+        return None
+    check_place(place)
+    return place
 
 
 def _shard(text: str) -> tuple[int, int]:

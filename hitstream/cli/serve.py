@@ -14,6 +14,7 @@ import typer
 from hitstream.cli.options.config import FILE, given, schema
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName, show_messages
 from hitstream.cli.options.protocol import ProtocolOptions
+from hitstream.cli.parts import SharedPlace, shared_place
 from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
 from hitstream.runs.channel import Ready, Saved, is_supervised, stop_on_signals, tell_parent
@@ -132,19 +133,22 @@ def serve(
 
 
 def judge(
+    ctx: typer.Context,
     kafka: KafkaOptions,
     run: RunName = DEFAULT_RUN,
     state: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For checkpoints. Default: a folder for this stream.")
     ] = None,
+    checkpoints: SharedPlace = None,
 ) -> None:
     """Give each interleaved list a win, a loss or a tie by its user's next events, and publish the verdict."""
     from hitstream.consumer.interleaving.judge import judge as judge_run
 
+    shared = shared_place(ctx, checkpoints, "--state" if state else None)
     (place := kafka.open(run)).cluster.connect()
     stop_on_signals(place.cluster.stop)
     tell_parent(Ready())
-    judge_run(place, state)
+    judge_run(place, state, shared)
 
 
 def _specs(texts: list[str] | None, typed: bool) -> list["Spec"]:

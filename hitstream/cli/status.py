@@ -42,7 +42,13 @@ def status(
         raise
     healthy = not found.summary["faults"]
     if as_json:
-        whole = {"run": run, "healthy": healthy, **found.summary, "parts": found.parts}
+        whole = {
+            "run": run,
+            "healthy": healthy,
+            **found.summary,
+            "parts": found.parts,
+            "workers": found.workers,
+        }
         print(msgspec.json.format(msgspec.json.encode(whole)).decode())
     else:
         print(*map(plain, _lines(run, found)), sep="\n")
@@ -111,6 +117,8 @@ def _lines(run: str, found: "RunStatus") -> Iterator[str]:
         restarts = ", ".join(f"{name} {part.restarts}" for name, part in found.parts.items() if part.restarts)
         parts = ", ".join(f"{count} {state}" for state, count in states.items())
         yield f"Parts under up: {parts}." + f" Restarts: {restarts}." * bool(restarts)
+    for worker in found.workers:
+        yield f"Worker {worker.name} at {worker.host}: {', '.join(worker.jobs) or 'no job'}."
     rows: list[tuple[str, str, str]] = []
     if relay := summary["relay"]:
         lag = "" if relay["lag"] is None else f", {relay['lag']:,} records behind"

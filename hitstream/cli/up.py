@@ -23,8 +23,11 @@ from hitstream.runs.run_file import TOP, RunFile
 
 if TYPE_CHECKING:
     from hitstream.consumer.exporter.summary import LiveSummary
+    from hitstream.models.specs import Spec
     from hitstream.runs.parts import Layout
     from hitstream.runs.up import Up
+    from hitstream.runs.workers.alone import Alone
+    from hitstream.runs.workers.worker import Worker
     from hitstream.transport.topics import Run
 
 Say = Callable[[str], None]
@@ -69,8 +72,14 @@ def up(
     listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Default: 127.0.0.1:9108, or a free port.")
     ] = None,
+    export: Annotated[
+        bool, typer.Option("--export", help="Among workers: this is the one that runs the exporter.")
+    ] = False,
 ) -> None:
-    """Keep a run going: history once, then the live topic, the models and the exporter. It resumes after a stop."""
+    """Keep a run going: history once, then the live topic, the models and the exporter. It resumes after a stop.
+
+    If the file has `checkpoints`, start it on any number of machines, and they share the work.
+    """
     from filelock import FileLock, Timeout
 
     from hitstream.cli.display import Display
@@ -99,14 +108,20 @@ def up(
         if scratch:
             shutil.rmtree(scratch, ignore_errors=True)
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-            kafka = replace(kafka, broker=stack.enter_context(embedded_broker()))
+            kafka = kafka.on_own_broker(stack.enter_context(embedded_broker()))
         place = kafka.open(run)
         layout = _checked(file, place, kafka, listen, scratch, display.say)
-        state = layout.exporter_options.get("state")
+        if layout.shares and not export:
+            layout = replace(layout, exporter=None)
+            display.say("This worker does not run the exporter. Give --export to one of them.")
+        state = layout.exporter_options.get("state") if layout.exporter else None
         roster = Roster(run=run, broker=place.cluster.broker, exporter_state=state and str(state))
         stop_on_signals(place.cluster.stop, hang_up=True)
         hang_timeout = parse_duration(top.get("hang_timeout", "60s"), "hang_timeout")
-        running = stack.enter_context(closing(Up(place, roster, folder, hang_timeout, display.say)))
+        member = _join(layout, specs, display.say)
+        if member:
+            stack.callback(member.close)
+        running = stack.enter_context(closing(Up(place, roster, folder, hang_timeout, display.say, member)))
         running.add(layout.parts(specs))
         display.watch(
             _with_new_models(ctx, running, layout, display.say),
@@ -116,10 +131,22 @@ def up(
         raise HitstreamError(f"It had given up on {', '.join(part.name for part in running.given_up)}.")
 
 
+def _join(layout: "Layout", specs: "list[Spec]", say: Say) -> "Worker | Alone | None":
+    from hitstream.prequential.engine import prepare
+    from hitstream.runs.workers.alone import Alone
+    from hitstream.runs.workers.worker import Worker
+
+    if layout.shares:
+        prepare(specs, say)  # or a model would stand still for that long after it has moved here
+        return Worker(layout.run, layout.parts(specs), say)
+    return Alone(layout.run) if layout.run.cluster.kind.has_transactions else None
+
+
 def _checked(
     file: RunFile, run: "Run", kafka: KafkaOptions, listen: str | None, scratch: Path | None, say: Say
 ) -> "Layout":
     """Refuse whatever can be refused before any part starts."""
+    from hitstream.checkpoints.shared import check_place
     from hitstream.consumer.listening import listening
     from hitstream.consumer.model.terms import described, settle_protocol
     from hitstream.evaluation.evaluate import check_log
@@ -138,6 +165,12 @@ def _checked(
         raise HitstreamError(
             f"The run {run.name!r} is up already, from another file, in process {other.pid}."
         )
+    if shared := file.values(TOP).get("checkpoints"):
+        if not run.cluster.kind.has_transactions:
+            raise HitstreamError(
+                f"{file.path}: checkpoints is for workers, which need a Kafka cluster. Name a broker."
+            )
+        check_place(shared)
     checked_window(file.values("export").get("window", 1000))
     any_port = listen is None or file.values("export").get("any_port", False)
     if listen:
@@ -214,10 +247,11 @@ def _with_new_models(
             if before == file:
                 continue
             parts = list(layout.models(parse_specs(file.values(TOP).get("models"))))
+            added = running.add(parts)
         except (HitstreamError, OSError) as error:
             say(f"The run goes on as it was. {error}")
             continue
-        for part in running.add(parts):
+        for part in added:
             say(f"{part.name} joins.")
         if _but_models(file) != _but_models(before) or not running.runs_just(parts):
             say(

@@ -3,15 +3,22 @@
 import os
 import pickle
 import signal
+import struct
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from functools import cache
+from math import inf
 from typing import Final
 
 SUPERVISED: Final = "HITSTREAM_SUPERVISED"
 TALKATIVE: Final = "HITSTREAM_TALKATIVE"
+LEASED: Final = "HITSTREAM_LEASED"
+LEASE: Final = struct.Struct("d")
+"""What a worker writes to a child's standard input: the Unix time until which their job is surely theirs."""
 _lock: Final = threading.Lock()
+_lease = 0.0 if os.environ.pop(LEASED, None) else inf
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def _channel() -> int | None:
         return None
     channel = os.dup(1)
     os.dup2(2, 1)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_follow_parent, daemon=True).start()
     return channel
 
 
@@ -68,6 +75,11 @@ def is_supervised() -> bool:
 def is_quiet() -> bool:
     """Whether the parent wants to hear only warnings."""
     return is_supervised() and TALKATIVE not in os.environ
+
+
+def has_lease() -> bool:
+    """By the wall clock, since the other stands still while a machine sleeps."""
+    return time.time() < _lease
 
 
 def tell_parent(news: object) -> None:
@@ -92,7 +104,9 @@ def stop_on_signals(stop: threading.Event, hang_up: bool = False) -> None:
         signal.signal(signal.SIGHUP, lambda *_: stop.set())
 
 
-def _end_with_parent() -> None:
-    """Even one that is killed: its end closes our standard input."""
-    os.read(sys.stdin.fileno(), 1)
+def _follow_parent() -> None:
+    """And end with it, even if it is killed: its end closes our standard input."""
+    global _lease
+    while news := os.read(sys.stdin.fileno(), LEASE.size):
+        (_lease,) = LEASE.unpack(news)
     os._exit(1)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import IO, Any, Final
 
 from hitstream.errors import flag
-from hitstream.runs.channel import SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready, Refitting
+from hitstream.runs.channel import LEASE, LEASED, SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready, Refitting
 
 PATIENCE: Final = 10
 """A model may take this many times as long as its slowest call so far: one that refits takes ever longer."""
@@ -26,9 +26,12 @@ class Child:
         show: Callable[[str], None],
         hear: Callable[[Any], None] = lambda _: None,
         talkative: bool = False,
+        leased: bool = False,
     ) -> None:
+        """One that is `leased` takes nothing over, and writes no event, outside the times that `renew` gives."""
         inherited = {SUPERVISED: "1", "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8"}
         inherited |= {TALKATIVE: "1"} if talkative else {}
+        inherited |= {LEASED: "1"} if leased else {}
         # It is told all that it needs, and must not look into a file that has been edited since.
         outer = {name: value for name, value in os.environ.items() if name != "HITSTREAM_CONFIG"}
         self._process = subprocess.Popen(
@@ -39,6 +42,7 @@ class Child:
             env=outer | inherited,
             start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends its children
         )
+        self._lease = 0.0
         self.ready: Ready | None = None
         self.pid, self.is_done, self.was_cut_off = self._process.pid, False, False
         self._still: float | None = None
@@ -81,6 +85,13 @@ class Child:
             f"It has not returned from {self._place} for {limit:,.0f} seconds. "
             "If it is only slow, raise --hang-timeout."
         )
+
+    def renew(self, lease: float) -> None:
+        if lease != self._lease and self._process.stdin:
+            self._lease, pipe = lease, self._process.stdin.fileno()
+            with suppress(OSError):  # it has ended, or has been suspended for hours
+                os.set_blocking(pipe, False)
+                os.write(pipe, LEASE.pack(lease))
 
     def ask_to_stop(self) -> None:
         self._process.terminate()

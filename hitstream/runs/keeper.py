@@ -28,6 +28,12 @@ class Part:
     """The part that must be done before this one starts."""
     reads: str | None = None
     """The topic in which it goes back to its checkpoint after a crash."""
+    job: str | None = None
+    """Among workers, the parts of a job run on one machine. A part without one runs wherever it is listed."""
+    is_wanted: bool = True
+    """Otherwise it is a job only once another worker has entered it."""
+    is_done: Callable[[], bool] | None = None
+    """Whether its work is done already, as by another worker."""
 
 
 class Keeper:
@@ -63,9 +69,14 @@ class Keeper:
             self._bookmark = None
 
     def _start(self) -> None:
+        if self.part.is_done and self.part.is_done():
+            self.end("done")
+            return
         self.status.restarts += self.status.state == "restarting"
         self._began, self._saved_before = time.monotonic(), self._saved
-        self.child = Child(self.part.command, self._show, self._note, talkative=True)
+        self.child = Child(
+            self.part.command, self._show, self._note, talkative=True, leased=bool(self.part.job)
+        )
         self.status.state, self.status.pid = "running", self.child.pid
 
     def _show(self, line: str) -> None:

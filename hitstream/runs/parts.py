@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
@@ -17,6 +18,8 @@ from hitstream.transport.topics import Run, partitions_of
 
 EMBEDDED_CHECKPOINT_SECONDS: Final = 0.25
 """Writers wait for the readers' checkpoints there, so these must be frequent."""
+WRITING: Final = "replay+relay"
+"""The job that writes a run's events."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +30,16 @@ class Layout:
     """The options that lead to the run."""
     rules: Mapping[str, Any]
     """The protocol's options."""
-    exporter: Mapping[str, Any]
+    exporter: Mapping[str, Any] | None
+    """None on a worker that is not to run it."""
     replays: bool
     scratch: Path | None
     """For checkpoints that are of no use once `up` has ended."""
+
+    @property
+    def shares(self) -> bool:
+        """Whether this is one of several workers."""
+        return bool(self._checkpoints)
 
     def parts(self, specs: Sequence[Spec]) -> list[Part]:
         return [
@@ -39,54 +48,75 @@ class Layout:
             *self._replay(),
             *self._relay(),
             *self._serving(specs),
+            *self._judge(),
         ]
 
     def models(self, specs: Sequence[Spec]) -> Iterator[Part]:
         top = self.file.values(TOP)
-        options = {**self.rules, "top": top.get("top"), "checkpoint_every": top.get("checkpoint_every")}
+        options = {**self.rules, **{key: top.get(key) for key in ("top", "checkpoints", "checkpoint_every")}}
         shards = top.get("shards", 1)
         for spec in specs:
             for shard in (f"{index + 1}/{shards}" for index in range(shards)):
                 name = spec.name if shards == 1 else f"{spec.name} {shard}"
-                name = f"model {name}" if name in ("exporter", "replay", "relay", "server", "judge") else name
+                name = (
+                    f"model {name}"
+                    if name in ("exporter", "replay", "relay", "server", "judge", WRITING)
+                    else name
+                )
                 own = options | {"shard": shard} | self._fleeting(f"consume-{file_name(name)}")
                 command = self._command("consume", own, spec.text)
-                yield Part(name=name, command=command, model=spec.name, reads=self.run.events)
+                yield Part(
+                    name=name, command=command, model=spec.name, reads=self.run.events, job=self._job(name)
+                )
 
     @property
     def exporter_options(self) -> dict[str, Any]:
-        return {**self.file.values("export"), **self.exporter, **self._fleeting("export")}
+        return {**self.file.values("export"), **(self.exporter or {}), **self._fleeting("export")}
 
     def _exporter(self) -> Iterator[Part]:
-        yield Part(
-            name="exporter", command=self._command("export", self.exporter_options), reads=self.run.results
-        )
+        if self.exporter is not None:
+            command = self._command("export", self.exporter_options)
+            yield Part(name="exporter", command=command, reads=self.run.results)
 
     def _replay(self) -> Iterator[Part]:
         if self.replays:
             options = self.file.values("fields", "history")
             options["leave_open"] = options.get("leave_open") or "live" in self.file
             path = options.pop("path")
-            yield Part(name="replay", command=self._command("replay", options, str(path)))
+            command, is_done = self._command("replay", options, str(path)), partial(has_history, self.run)
+            yield Part(name="replay", command=command, job=self._job(WRITING), is_done=is_done)
 
     def _relay(self) -> Iterator[Part]:
         if "live" in self.file:
             options = self.file.values("fields", "live")
             topic = options.pop("topic")
-            yield Part(name="relay", command=self._command("relay", options, topic), after="replay")
+            command = self._command("relay", options, topic)
+            yield Part(name="relay", command=command, after="replay", job=self._job(WRITING))
 
     def _serving(self, specs: Sequence[Spec]) -> Iterator[Part]:
         """A server sees for itself when the file's share of interleaved lists changes."""
         if "serve" in self.file:
             options = self.file.values("serve") | self._fleeting("serve")
-            options |= {"watch": self.file.path, "checkpoints": self.file.values(TOP).get("checkpoints")}
+            options |= {"watch": self.file.path, "checkpoints": self._checkpoints}
             served = (
                 parse_specs(options.pop("models")) if "models" in options else servable(specs, strict=False)
             )
             command = self._command("serve", options, *(spec.text for spec in served))
             yield Part(name="server", command=command, reads=self.run.events)
-            state = self._fleeting("judge").get("state")
-            yield Part(name="judge", command=self._command("judge", {"state": state}))
+
+    def _judge(self) -> Iterator[Part]:
+        """It needs nothing of [serve], so any worker can run it for one that serves."""
+        if "serve" in self.file or self.shares:
+            options = {"state": self._fleeting("judge").get("state"), "checkpoints": self._checkpoints}
+            command = self._command("judge", options)
+            yield Part(name="judge", command=command, job=self._job("judge"), is_wanted="serve" in self.file)
+
+    @property
+    def _checkpoints(self) -> str | None:
+        return self.file.values(TOP).get("checkpoints")
+
+    def _job(self, name: str) -> str | None:
+        return name if self.shares else None
 
     def _command(self, name: str, options: Mapping[str, Any], *arguments: str) -> list[str]:
         return [name, *as_arguments({**self.connection, "run": self.run.name, **options}), "--", *arguments]
@@ -95,6 +125,10 @@ class Layout:
         if self.scratch is None:
             return {}
         return {"state": self.scratch / name, "checkpoint_every": EMBEDDED_CHECKPOINT_SECONDS}
+
+
+def has_history(run: Run) -> bool:
+    return (tail := read_tail(run)) is not None and tail.state != "replaying"
 
 
 def lacks_history(file: RunFile, run: Run) -> bool:

@@ -25,6 +25,7 @@ class Key:
     """From the text that the option would be given. Raises `HitstreamError`."""
     is_flag: bool = False
     is_path: bool = False
+    may_be_url: bool = False
     repeats: bool = False
     takes_commas: bool = False
 
@@ -128,6 +129,8 @@ def _value(value: Any, key: Key, folder: Path) -> Any:
         texts = [",".join(texts)]
     if len(texts) > 1 and not key.repeats:
         raise HitstreamError("It takes one value, not a list.")
+    if key.may_be_url:
+        return texts[0] if "://" in texts[0] else str(folder / Path(texts[0]).expanduser())
     values = [folder / Path(text).expanduser() if key.is_path else key.convert(text) for text in texts]
     return values if key.repeats else values[0]
 

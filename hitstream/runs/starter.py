@@ -48,6 +48,7 @@ def starter(
         line("run", top.get("run", name), "part of its topics' names"),
         offer("broker", "localhost:9092", "without it: the embedded broker, which keeps nothing"),
         offer("kafka_config", "kafka.properties", "TLS, SASL and all secrets go there"),
+        offer("checkpoints", "s3://bucket/hitstream", "or a shared folder: lets several machines run `up`"),
         *(line(key, value) for key, value in top.items() if key not in ("run", "broker", "kafka_config")),
         line("models", models, "`hitstream models` lists them all"),
         "\n[history]",

@@ -8,6 +8,8 @@ from hitstream.consumer.exporter.collect import look
 from hitstream.consumer.exporter.summary import Fault, LiveSummary
 from hitstream.errors import HitstreamError, suggest
 from hitstream.runs.roster import PartState, find_roster
+from hitstream.runs.workers.jobs import JobList, has_jobs
+from hitstream.runs.workers.worker import WorkerState, workers_of
 from hitstream.transport.results import Retirement
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run
@@ -18,13 +20,16 @@ class RunStatus:
     summary: LiveSummary
     """Its faults include those of the parts."""
     parts: dict[str, PartState]
-    """Empty unless `up` keeps the run on this machine."""
+    """Those of the workers, and of an `up` on this machine."""
+    workers: list[WorkerState]
 
 
 def status_of(run: Run, state: Path | None) -> RunStatus:
     summary = _look(run, state)
     roster = find_roster(run.cluster.broker, run.name)
-    parts = roster.parts if roster else {}
+    workers = workers_of(run)
+    parts = {name: part for worker in workers for name, part in worker.parts.items()}
+    parts |= roster.parts if roster else {}
     retired = {name for name, model in summary["models"].items() if model["state"] == "retired"}
     faults = [
         _fault(name, part)
@@ -35,7 +40,7 @@ def status_of(run: Run, state: Path | None) -> RunStatus:
         text, advice = "No model has reported.", "Start one with `hitstream consume`, or all parts with `up`."
         faults.append(Fault(kind="no_models", model=None, text=text, advice=advice))
     summary["faults"] = [*faults, *summary["faults"]]
-    return RunStatus(summary, parts)
+    return RunStatus(summary, parts, workers)
 
 
 def retire(run: Run, model: str, state: Path | None) -> bool:
@@ -51,6 +56,9 @@ def retire(run: Run, model: str, state: Path | None) -> bool:
     with closing(Sender(run.cluster, run.results)) as sender:
         sender.send([record.encode()], record.key)
         sender.flush()
+    if has_jobs(run):  # only one of the workers has the exporter's figures
+        with closing(JobList(run)) as jobs:
+            jobs.retire(model)
     return True
 
 

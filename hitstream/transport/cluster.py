@@ -98,7 +98,9 @@ class Cluster:
             Producer, {**PRODUCING, **tuning}, {"enable.idempotence": True, "acks": "all", **needed}
         )
 
-    def consumer(self, group: str, needed: Mapping[str, Any] = {}) -> Consumer:
+    def consumer(
+        self, group: str, needed: Mapping[str, Any] = {}, tuning: Mapping[str, Any] = {}
+    ) -> Consumer:
         """One that commits nothing by itself, sees only committed records, and never skips lost ones."""
         safe = {
             "group.id": group,
@@ -106,7 +108,7 @@ class Cluster:
             "auto.offset.reset": "error",
             "isolation.level": "read_committed",
         }
-        return self._client(Consumer, CONSUMING, {**safe, **needed})
+        return self._client(Consumer, {**CONSUMING, **tuning}, {**safe, **needed})
 
     @cached_property
     def admin(self) -> AdminClient:

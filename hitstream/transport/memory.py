@@ -25,7 +25,7 @@ from hitstream.transport.cluster import Stopped
 from hitstream.transport.receiver import Receiver, one_off_reader
 from hitstream.transport.records import MALFORMED, NoticeRecord, as_notice, encode, notice_record
 from hitstream.transport.sender import Sender
-from hitstream.transport.topics import Run, ensure_topic, partitions_of
+from hitstream.transport.topics import Run, ensure_topic, is_visible
 
 T = TypeVar("T")
 
@@ -85,14 +85,14 @@ def remember(run: Run, records: dict[bytes, bytes]) -> None:
 
 def entries(run: Run) -> Iterator[tuple[bytes, bytes]]:
     """Keys and values, oldest first. A relay adds many a second, so stop as soon as you can."""
-    if _exists(run):
+    if is_visible(run.cluster, run.positions):
         with closing(one_off_reader(run, run.positions)) as receiver:
             for messages in receiver.read_to({0: receiver.span()[1]}):
                 yield from ((m.key() or b"", m.value() or b"") for m in messages if m.partition() == 0)
 
 
 def latest(run: Run, keys: Sequence[bytes], shape: type[T]) -> T | None:
-    if _exists(run):
+    if is_visible(run.cluster, run.positions):
         with closing(one_off_reader(run, run.positions)) as receiver:
             for message in newest_first(receiver):
                 if message.key() in keys and (found := _decoded(message.value(), shape)):
@@ -138,15 +138,6 @@ def newest_first(receiver: Receiver, before: int | None = None) -> Iterator[Mess
         messages = [message for batch in receiver.read_to({0: end}) for message in batch]
         yield from (m for m in reversed(messages) if m.partition() == 0 and (m.offset() or 0) < end)
         end, reach = start, min(reach * 8, 100_000)
-
-
-def _exists(run: Run) -> bool:
-    try:
-        return bool(partitions_of(run.cluster, run.positions))
-    except HitstreamError as error:
-        if "AUTHORIZATION" not in str(error):
-            raise
-    return False
 
 
 def _decoded(value: bytes | None, shape: type[T]) -> T | None:

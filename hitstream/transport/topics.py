@@ -2,14 +2,15 @@
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Self
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import ConfigResource, NewTopic, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, ResourceType  # type: ignore[attr-defined]
 
 from hitstream.errors import HitstreamError
-from hitstream.transport.cluster import Cluster
+from hitstream.transport.cluster import Cluster, Wait
 
 CLUSTER_DEFAULT: Final = -1
 COMPACTED_SEGMENT_BYTES: Final = 64 << 20
@@ -30,6 +31,8 @@ class Run:
     """The compacted topic of what outlasts retention: see `memory`."""
     blocks: bool = False
     """Whether this process writes events and results in blocks. Readers take either form."""
+    is_ours: Callable[[], bool] = lambda: True
+    """False while another worker may have been given this process's job."""
 
     @classmethod
     def named(
@@ -66,6 +69,18 @@ class Run:
     def impressions(self) -> str:
         return f"{self.events}.impressions"
 
+    @property
+    def jobs(self) -> str:
+        return f"{self.events}.jobs"
+
+    def await_turn(self) -> None:
+        """Call it before whatever would fence another process, or would be wrong after that one has taken over."""
+        if not self.is_ours():
+            wait = Wait(self.cluster, "hear that this worker is still in its group")
+            while not self.is_ours():
+                time.sleep(0.05)
+                wait.go_on()
+
     def group(self, reader: str) -> str:
         return f"{self.group_prefix}.{reader}"
 
@@ -89,13 +104,23 @@ def partitions_of(cluster: Cluster, topic: str) -> list[int]:
     return cluster.persist(f"describe the topic {topic}", ask)
 
 
-def ensure_topic(cluster: Cluster, topic: str, policy: str = "delete") -> list[int]:
-    """The topic's partitions. A missing topic is made with one, since that is what keeps one order."""
+def is_visible(cluster: Cluster, topic: str) -> bool:
+    """Whether it exists, and we may know that."""
+    try:
+        return bool(partitions_of(cluster, topic))
+    except HitstreamError as error:
+        if "AUTHORIZATION" not in str(error):
+            raise
+    return False
+
+
+def ensure_topic(cluster: Cluster, topic: str, policy: str = "delete", count: int = 1) -> list[int]:
+    """The topic's partitions. A missing topic is made with `count`; one is what keeps one order."""
 
     def create() -> None:
         small = {"segment.bytes": str(COMPACTED_SEGMENT_BYTES)} if policy == "compact" else {}
         # A cluster that compacts by default would keep one result of each model.
-        wanted = NewTopic(topic, 1, CLUSTER_DEFAULT, config={"cleanup.policy": policy, **small})
+        wanted = NewTopic(topic, count, CLUSTER_DEFAULT, config={"cleanup.policy": policy, **small})
         try:
             cluster.admin.create_topics([wanted], request_timeout=5 * cluster.patience)[topic].result()
         except KafkaException as error:
@@ -106,6 +131,21 @@ def ensure_topic(cluster: Cluster, topic: str, policy: str = "delete") -> list[i
         cluster.persist(f"create the missing topic {topic}", create)
         time.sleep(0.05)
     return partitions
+
+
+def add_partitions(cluster: Cluster, topic: str, count: int) -> None:
+    """Until it has at least `count`."""
+
+    def add() -> None:
+        try:
+            asked = [NewPartitions(topic, count)]
+            cluster.admin.create_partitions(asked, request_timeout=5 * cluster.patience)[topic].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.INVALID_PARTITIONS:  # another has added them
+                raise
+
+    if len(partitions_of(cluster, topic)) < count:
+        cluster.persist(f"give {topic} {count} partitions", add)
 
 
 def topic_settings(cluster: Cluster, topic: str) -> dict[str, str]:

@@ -123,6 +123,7 @@ class EventWriter:
             self.write(block)
             self.commit()
             return
+        self._run.await_turn()
         self._direct = self._direct or Sender(self._run.cluster, self._run.events)
         self._direct.send(self._encoded(block))
         self._direct.flush()
@@ -173,7 +174,11 @@ class EventWriter:
             self._sender.send(values)
 
     def _persist(self, doing: str, call: Callable[[], object]) -> None:
-        self._run.cluster.persist(f"{doing} the writer {self._run.transactional_id}", call)
+        def in_turn() -> None:
+            self._run.await_turn()
+            call()
+
+        self._run.cluster.persist(f"{doing} the writer {self._run.transactional_id}", in_turn)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

@@ -55,15 +55,17 @@ class Cluster:
     nothing until an ACL allows it; whoever connects to the plain `address` may do anything.
     `settings` are broker properties. `fast` gives the JVM its full compiler and more heap, for benchmarks.
     `advertised` adds plain listeners, by name, whose clients are sent to another address.
+    `bound` adds plain listeners, by name, on other addresses of this machine.
     """
 
-    def __init__(self, brokers=1, *, users=None, settings=None, fast=False, advertised=None):
+    def __init__(self, brokers=1, *, users=None, settings=None, fast=False, advertised=None, bound=None):
         self.nodes = range(1, brokers + 1)
         self._users, self._settings = users, settings or {}
         self._jvm = ["-Xmx1g"] if fast else LIGHT_JVM
         self._listeners = list(PROTOCOLS) if users else ["PLAIN", "CONTROLLER"]
         self._advertised = advertised or {}
-        self._listeners += self._advertised
+        self._bound = bound or {}
+        self._listeners += [*self._advertised, *self._bound]
         self._processes = {}
         with ExitStack() as held:  # all at once, so that no two get the same port
             self._ports = {
@@ -120,6 +122,16 @@ class Cluster:
         self._processes[node].kill()
         self._processes[node].wait()
 
+    def consumer_groups(self, *arguments):
+        """What kafka-consumer-groups.sh prints."""
+        tool = [
+            "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
+            "--bootstrap-server",
+            self.address,
+        ]
+        command = ["java", *LIGHT_JVM, "-cp", _jars() / "*", *tool, *arguments]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
     def _serves(self, node):
         admin = AdminClient({"bootstrap.servers": self._endpoint(node, "PLAIN"), "log_level": 0})
         with suppress(KafkaException):
@@ -127,7 +139,7 @@ class Cluster:
         return False
 
     def _endpoint(self, node, listener):
-        return f"127.0.0.1:{self._ports[node, listener]}"
+        return f"{self._bound.get(listener, '127.0.0.1')}:{self._ports[node, listener]}"
 
     def _java(self, node, *arguments):
         command = ["java", *self._jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", _jars() / "*"]

@@ -57,7 +57,7 @@ def test_pauses_double_and_only_failures_in_a_row_that_are_the_parts_own_end_it(
     class Doomed:
         pid, failure, was_cut_off = 1, "It broke.", False
 
-        def __init__(self, command, show, hear, talkative):
+        def __init__(self, command, show, hear, **options):
             Doomed.tell = staticmethod(hear)
 
         def kill(self):
@@ -168,7 +168,9 @@ def test_on_the_embedded_broker_a_killed_model_goes_on_and_a_broken_one_is_given
     file, count = tmp_path / "run.toml", 150_000
     generate(count, 200, 300).write_parquet(tmp_path / "log.parquet")
     broken = odd_model(tmp_path, "broken", "1/0")
-    file.write_text(f"models = ['popular', '{broken}']\n[history]\npath = 'log.parquet'\n")
+    file.write_text(
+        f"records = 'single'\nmodels = ['popular', '{broken}']\n[history]\npath = 'log.parquet'\n"
+    )
     up = processes.start("up", file, ANY_PORT)
     until(lambda: "Gave up on broken" in up.said(), 300)
     roster = roster_of(file)

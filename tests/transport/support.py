@@ -195,12 +195,12 @@ class Processes(ExitStack):
         super().__init__()
         self._folder, self._count = folder, 0
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, within=(), **options):
         self._count += 1
         path = self._folder / f"output-{self._count}.txt"
         with path.open("w") as output:
             process = subprocess.Popen(
-                [*HITSTREAM, *map(str, arguments)], stdout=output, stderr=output, **options
+                [*within, *HITSTREAM, *map(str, arguments)], stdout=output, stderr=output, **options
             )
         process.said = path.read_text
         self.callback(process.wait)

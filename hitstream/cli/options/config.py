@@ -38,7 +38,7 @@ def schema(context: typer.Context) -> Schema:
     return {
         TOP: {
             key: (run | consume)[key]
-            for key in (*place, "models", "shards", "hang_timeout", "top", "checkpoint_every")
+            for key in (*place, "models", "shards", "hang_timeout", "top", "checkpoints", "checkpoint_every")
         },
         "fields": {key: live[key] for key in history if key in live},
         "history": history,
@@ -140,6 +140,7 @@ def _described(context: typer.Context, option: Any) -> Key:
         convert=convert,
         is_flag=getattr(option, "is_flag", False),
         is_path=option.type_descriptor.annotation is Path,
+        may_be_url=option.metavar == "PLACE",
         repeats=option.multiple,
         takes_commas="," in (option.metavar or "") or option.name in ("broker", "source_broker", "time"),
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from hitstream.errors import HitstreamError
-from hitstream.runs.channel import is_quiet
+from hitstream.runs.channel import has_lease, is_quiet
 
 if TYPE_CHECKING:
     from hitstream.transport.cluster import Cluster
@@ -73,7 +73,7 @@ class KafkaOptions:
 
         names = (self.events_topic, self.results_topic, self.group_prefix, self.transactional_id)
         named = Run.named(cluster or self.cluster(), run, *names, positions=self.position_topic)
-        return replace(named, blocks=self.records == "blocks")
+        return replace(named, blocks=self.records == "blocks", is_ours=has_lease)
 
     def on_own_broker(self, address: str) -> "KafkaOptions":
         """Nobody else reads a command's own broker, so its records are blocks unless the user says otherwise."""

@@ -1,0 +1,1 @@
+"""`up` on several machines, which share a run's jobs through a Kafka consumer group."""

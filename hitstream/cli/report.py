@@ -101,4 +101,5 @@ def _from_topics(run: "Run", state: Path | None, window: int, breakdown: LogOpti
         if not (health.ended or health.retired):
             done = result.first + len(result.ranks)
             problems.append(f"{name} has not ended. This is its state after {done:,} events.")
-    return results_of_run(run, run_state.stream, models, problems, window, breakdown)
+    results = results_of_run(run, run_state.stream, models, problems, window, breakdown)
+    return replace(results, interleaving=run_state.preferences)

@@ -37,7 +37,7 @@ REPORT_FILES: Final = (
     *table_files(
         "tables", "log hit-rates seeds verdicts users time groups tuning noise leaks models settings"
     ),
-    *table_files("tables", "repeats value segments lists most-listed examples"),
+    *table_files("tables", "interleaving repeats value segments lists most-listed examples"),
 )
 FILES: Final = (SUMMARY, RANKS, EVENTS, LISTS, TITLES, *REPORT_FILES)
 """All that a result folder may hold. New results remove the old report, which would no longer be theirs."""
@@ -131,6 +131,7 @@ def _results(folder: Path, summary: Mapping[str, Any]) -> Results:
             description=summary["log"],
             titles=dict(more[TITLES].iter_rows()) if TITLES in more else {},
         ),
+        interleaving=summary.get("interleaving", ()),
         **{key: summary[key] for key in same},
     )
     again = results.summary()

@@ -24,6 +24,7 @@ from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.breakdown import Flags
 from hitstream.scoreboard.groups import NO_GROUP, Groups, user_groups
 from hitstream.scoreboard.lists import Lists
+from hitstream.scoreboard.preference import Preference
 from hitstream.scoreboard.statistics import quality, rank_counts
 from hitstream.scoreboard.summary import Breakdown, ModelFacts, Summary
 from hitstream.scoreboard.wording import model_notes
@@ -52,6 +53,7 @@ class ResultsSummary(Summary, Breakdown):
     fingerprint: str
     reading: Mapping[str, Any]
     command: str | None
+    interleaving: list[Preference]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +128,8 @@ class Results:
     command: str | None = None
     experiment: Mapping[str, Any] | None = None
     """From `reproduce`: the figures of its `tuning`, `noise` and `context`."""
+    interleaving: Sequence[Preference] = ()
+    """From a run whose server interleaves lists."""
 
     @classmethod
     def of_log(cls, log: Log, protocol: Protocol, models: Mapping[str, ModelResult], **more: Any) -> Self:
@@ -161,6 +165,7 @@ class Results:
             "fingerprint": self.source.fingerprint,
             "reading": self.source.reading,
             "command": self.command,
+            "interleaving": list(self.interleaving),
         }
 
     def warnings(self) -> list[str]:

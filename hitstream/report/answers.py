@@ -7,6 +7,7 @@ from hitstream.evaluation.results import ResultsSummary
 from hitstream.report.page import Bar, Card, Section
 from hitstream.report.tables import COUNT, POINTS, SHARE, Heading, Table
 from hitstream.scoreboard.breakdown import LEAST_EVENTS
+from hitstream.scoreboard.preference import Preference, side
 from hitstream.scoreboard.statistics import ALPHA
 from hitstream.scoreboard.summary import Lift, Part, Segment, Value
 
@@ -35,7 +36,7 @@ class Answers:
         self._basis = f"On the {self._events:,} events that all models scored."
 
     def cards(self) -> list[Card]:
-        found = []
+        found = list(map(_preferred, self._summary["interleaving"]))
         if lift := self._summary["lift"]:
             rates = {self._best: lift["hit_rate"], lift["against"]: lift["against_hit_rate"]}
             found.append(Card("All events", self._lift_headline(lift), self._lift_detail(lift), _bars(rates)))
@@ -51,10 +52,44 @@ class Answers:
 
     def sentences(self) -> list[str]:
         """The cards, where there is only text."""
-        return [f"{card.title}: {card.headline}. {card.text}" for card in self.cards()]
+        return [
+            card.text
+            if card.text.startswith(card.headline)
+            else f"{card.title}: {card.headline}. {card.text}"
+            for card in self.cards()
+        ]
 
     def sections(self) -> list[Section]:
-        return [section for section in (self._repeats(), self._value(), self._segments()) if section]
+        return list(filter(None, (self._interleaving(), self._repeats(), self._value(), self._segments())))
+
+    def _interleaving(self) -> Section | None:
+        columns = [Heading("First"), Heading("Second")]
+        columns += [Heading(title, COUNT) for title in ("Wins", "Losses", "Ties", "Still open")]
+        columns += [Heading(title, POINTS) for title in ("Lead in 100 lists", "From", "To")]
+        rows = [
+            [
+                *(
+                    side(found["a"]),
+                    side(found["b"]),
+                    found["wins"],
+                    found["losses"],
+                    found["ties"],
+                    found["open"],
+                ),
+                *_points(found["difference"], found["interval"]),
+                _favourite(found),
+            ]
+            for found in self._summary["interleaving"]
+        ]
+        text = (
+            "Visitors were shown lists that mix the items of two recommenders. The first wins a list if more of its "
+            "items were chosen. This shows which list people prefer, and not what it does to revenue."
+        )
+        return (
+            Section("Interleaving", text, [Table("interleaving", [*columns, Heading("Verdict")], rows)])
+            if rows
+            else None
+        )
 
     def _repeats(self) -> Section | None:
         if not self._parts:
@@ -153,6 +188,19 @@ class Answers:
         if hits := self._hits(self._best):
             text += f" They give {self._best} {_percent(part['hits'][self._best] / hits)} of its hits."
         return text
+
+
+def _preferred(found: Preference) -> Card:
+    judged = max(found["wins"] + found["losses"] + found["ties"], 1)
+    shares = {side(found["a"]): found["wins"] / judged, side(found["b"]): found["losses"] / judged}
+    text = f"{found['statement']} That is a preference, and no measure of revenue."
+    return Card("Interleaved lists won", _favourite(found), text, _bars(shares))
+
+
+def _favourite(found: Preference) -> str:
+    if found["winner"]:
+        return f"Visitors prefer {side(found['winner'])}"
+    return "Too early to tell" if found["balanced"] else "No verdict"
 
 
 def _standing(part: Part | Value, models: int) -> str:

@@ -80,6 +80,7 @@ def merge(sources: Mapping[str, Results]) -> Merged:
             titles={item: title for results in every for item, title in results.source.titles.items()},
         ),
         problems=list(dict.fromkeys(problem for results in every for problem in results.problems)),
+        interleaving=next((results.interleaving for results in every if results.interleaving), ()),
         command="\n".join(results.command for results in every if results.command),
     )
     return Merged(merged, seeds)

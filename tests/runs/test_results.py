@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 from hitstream import HitstreamError, evaluate, read_results
+from hitstream.scoreboard.preference import Tally
 from hitstream.transport.brokers import embedded_broker
+from hitstream.transport.results import JudgeReport
+from tests.consumer.exporter.support import STREAM, publish, send, writer
 from tests.report.support import PRODUCTS, shop_frame, table
 from tests.study.support import small_file
 from tests.support import hitstream
@@ -41,6 +44,20 @@ def test_the_plain_sections_are_the_same_from_evaluate_from_run_and_from_the_top
         assert offline and others == [offline] * 2
     with pytest.raises(HitstreamError, match="--value is for a run's topics"):
         command("report", tmp_path / "run", "--value", "price")
+
+
+def test_the_judges_verdict_reaches_the_terminal_the_folder_and_the_report(embedded_run, tmp_path, command):
+    tally = Tally()
+    tally.add([-1, -1, 1, 0] * 1500, [f"u{n // 4}" for n in range(6000)])
+    found = tally.preference("served", "<blend>", 1)
+    judged = JudgeReport(stream=STREAM, preferences=[found])
+    send(embedded_run, *publish(writer("a"), np.ones(10, np.uint8)), judged.encode())
+    printed = command("report", *where(embedded_run), "--out", tmp_path / "out")
+    assert "Visitors prefer <blend> to production: 3,000 wins to 1,500" in printed
+    assert read_results(tmp_path / "out").summary()["interleaving"] == [found]
+    (row,) = table(tmp_path / "out", "interleaving")
+    assert (row["First"], row["Wins"], float(row["Lead in 100 lists"])) == ("production", "1500", -25)
+    assert '"headline">Visitors prefer &lt;blend&gt;<' in (tmp_path / "out/report.html").read_text()
 
 
 SLOW_FIT = """

@@ -10,7 +10,7 @@ import typer
 
 from hitstream.cli.options.kafka import DEFAULT_RUN, KafkaOptions, RunName
 from hitstream.durations import parse_duration, parse_time
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, as_flags
 from hitstream.logs.options import LogOptions
 from hitstream.runs.channel import stop_on_signals
 
@@ -61,7 +61,12 @@ class FieldOptions:
     users: Annotated[
         Path | None, _field("A table of the users' attributes. Default: that of history.", "FILE")
     ] = None
+    sample_users: Annotated[
+        str | None, _field("Keep this share of the users, such as 5%. Default: that of history.", "N%")
+    ] = None
+    sample_seed: Annotated[int, _field("The seed of --sample-users.", "N")] = 0
 
+    @as_flags(LogOptions)
     def options(self) -> LogOptions:
         """With the tables' whole paths, since they are stored with the position."""
         whole = replace(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hitstream.logs.options import LogOptions
+from hitstream.logs.sample import UserSample
 
 
 def filtered(frame: pl.DataFrame, options: LogOptions) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -26,6 +27,10 @@ def filtered(frame: pl.DataFrame, options: LogOptions) -> Iterator[tuple[str, pl
 
     if options.sample_users:
         users = frame["user"].unique(maintain_order=True)
-        drawn = np.random.default_rng(options.sample_seed).permutation(len(users))[: options.sample_users]
-        frame = frame.filter(pl.col("user").is_in(users.gather(drawn).implode()))
+        if sample := UserSample.of(options):
+            users = users.filter(sample.has(users.to_list()))
+        else:
+            drawn = np.random.default_rng(options.sample_seed).permutation(len(users))
+            users = users.gather(drawn[: int(options.sample_users)])
+        frame = frame.filter(pl.col("user").is_in(users.implode()))
         yield "--sample-users", frame

@@ -38,6 +38,11 @@ def check(options: LogOptions) -> None:
     """Refuse what is wrong whatever the records are."""
     parse_column(pl.Series(["0"]), options.time_format)
     preset(options.preset)
+    if options.sample_users and not options.sample_share:
+        raise HitstreamError(
+            f"A topic has no end, so {options.sample_users:,} users cannot be drawn from it. "
+            "Give --sample-users a share, such as 5%."
+        )
 
 
 def settle(

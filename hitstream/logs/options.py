@@ -1,11 +1,13 @@
 """How to read a log. Each field is the command-line option of the same name."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any
 
 from hitstream.errors import HitstreamError
+from hitstream.shares import parse_share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +45,8 @@ class LogOptions:
     min_rating: float | None = None
     min_user_events: int = 1
     min_item_events: int = 1
-    sample_users: int | None = None
+    sample_users: int | str | None = None
+    """So many users, or a share of them such as "5%"."""
     sample_seed: int = 0
     limit: int | None = None
 
@@ -57,11 +60,21 @@ class LogOptions:
                 self, "item", tuple(self.item) if len(self.item) > 1 else next(iter(self.item), None)
             )
         object.__setattr__(self, "header", tuple(n.strip() for text in self.header for n in text.split(",")))
+        if isinstance(self.sample_users, str) and re.fullmatch(r"\s*[-+]?\d+\s*", self.sample_users):
+            object.__setattr__(self, "sample_users", int(self.sample_users))
+        if self.sample_share == 0:
+            raise HitstreamError("`sample_users` must be above 0%.")
         for name in ("min_user_events", "min_item_events", "sample_users", "limit"):
-            if (count := getattr(self, name)) is not None and count < 1:
+            if not isinstance(count := getattr(self, name), str | None) and count < 1:
                 raise HitstreamError(f"`{name}` must be 1 or more, not {count}.")
         if self.sample_seed < 0:
             raise HitstreamError(f"`sample_seed` must be 0 or more, not {self.sample_seed}.")
+
+    @property
+    def sample_share(self) -> float | None:
+        return (
+            parse_share(self.sample_users, "`sample_users`") if isinstance(self.sample_users, str) else None
+        )
 
     def named_columns(self) -> list[str]:
         items = [self.item] if isinstance(self.item, str) else self.item or ()

@@ -19,6 +19,7 @@ from hitstream.logs.fields.mapping import FieldMapping
 from hitstream.logs.fields.names import short
 from hitstream.logs.live import Batch, RecordReader, Value, check, settle
 from hitstream.logs.options import LogOptions
+from hitstream.logs.sample import UserSample
 from hitstream.producers.relay.position import RelayPosition
 from hitstream.producers.replay import FIELD_OPTIONS, TABLES
 
@@ -41,6 +42,14 @@ class HistoryFields:
     @property
     def mapping(self) -> FieldMapping | None:
         return FieldMapping.from_json(self.reading["columns"]) if "columns" in self.reading else None
+
+    @property
+    def sample(self) -> UserSample:
+        given = self.reading.get("options", {})
+        options = LogOptions(
+            **{name: given[name] for name in ("sample_users", "sample_seed") if name in given}
+        )
+        return UserSample.of(options) or UserSample()
 
     @property
     def typed(self) -> bool:

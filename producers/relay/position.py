@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hitstream.logs.sample import UserSample
 from hitstream.transport import memory
 from hitstream.transport.topics import Run
 
@@ -20,13 +21,14 @@ NEAR_SECONDS: Final = 3600
 
 
 class Counts(Struct, kw_only=True):
-    """Every record that a relay has passed is in one of the first four; one with a list, once for each element."""
+    """Every record that a relay has passed is in one of the first five; one with a list, once for each element."""
 
     relayed: int = 0
     unreadable: int = 0
     before_cut_over: int = 0
     filtered: int = 0
     """Rightly without an item, as a page view is."""
+    unsampled: int = 0
     late: int = 0
     """Relayed, after an event with a later time."""
 
@@ -34,7 +36,7 @@ class Counts(Struct, kw_only=True):
         return (
             f"{self.relayed:,} events relayed, {self.late:,} of them late; {self.unreadable:,} unreadable; "
             f"{self.before_cut_over:,} left out as history; {self.filtered:,} without an item"
-        )
+        ) + f"; {self.unsampled:,} of users outside the sample" * bool(self.unsampled)
 
 
 class CutOverState(Struct, kw_only=True):
@@ -67,6 +69,7 @@ class RelayPosition(Struct, kw_only=True):
     """Whether enough records have borne the mapping out."""
     schema: int | None = None
     """The id of a schema that the registry has had."""
+    sample: UserSample = field(default_factory=UserSample)
     records: int = 0
     last_dead_letter: str | None = None
     offsets: dict[int, int] = field(default_factory=dict)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import compress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
@@ -16,6 +17,7 @@ from hitstream.errors import HitstreamError
 from hitstream.events import MAX_ID_BYTES, MAX_RECORD_BYTES
 from hitstream.logs.live import check
 from hitstream.logs.options import LogOptions
+from hitstream.logs.sample import UserSample
 from hitstream.producers.relay.cutover import CutOver, carried_by_history, history_end, new_cut_over
 from hitstream.producers.relay.framing import without_registry
 from hitstream.producers.relay.mapping import HistoryFields, LiveFields
@@ -176,13 +178,27 @@ class Relay:
                 if position.next_seq
                 else None
             )
+        position.sample = self._sample(position, known)
         position.options = self._asked(options)
         return LiveFields(options, earlier, known, position, self.change_fields)
+
+    def _sample(self, position: RelayPosition, history: HistoryFields) -> UserSample:
+        """With other users than before, models would meet some without their past, and lose others."""
+        before = position.sample if position.counts.relayed else history.sample
+        sample = UserSample.of(self.options) or before
+        if sample != before and position.next_seq and not self.change_fields:
+            raise HitstreamError(
+                f"The run {self.run.name!r} has {before}, not {sample}. Leave out --sample-users to go on as "
+                "before, or add --change-fields to change that from here on."
+            )
+        return sample
 
     def _carry(self, writer: EventWriter, position: RelayPosition, reporter: Reporter) -> None:
         """Until asked to stop, or until the source has more partitions."""
         fields = self._fields(position, position.cut_over.history_end)
         fields.tell()
+        if position.sample.share < 1:
+            say.info(f"Keeping {position.sample}.")
         if self.change_fields and position.counts.relayed:
             self._commit(writer, position)
         decode = self.registry.decode if self.registry else without_registry
@@ -232,6 +248,10 @@ class Relay:
                 position.counts.filtered += row.filtered
             else:
                 self._set_aside(writer, row, position)
+        if position.sample.share < 1:
+            sampled = position.sample.has(list(map(attrgetter("user"), events)))
+            position.counts.unsampled += len(events) - int(sampled.sum())
+            events = list(compress(events, sampled.tolist()))
         if new := cut_over.new(events):
             writer.write_live(new)
             position.count(np.fromiter(map(attrgetter("time"), new), np.float64, len(new)), has_lists)

@@ -53,7 +53,8 @@ class Reporter:
             records=position.records,
             events=counts.relayed,
             dead_letters=counts.unreadable,
-            skipped={"filtered": counts.filtered, "before_cut_over": counts.before_cut_over},
+            skipped={"filtered": counts.filtered, "before_cut_over": counts.before_cut_over}
+            | ({"unsampled": counts.unsampled} if counts.unsampled else {}),
             last_dead_letter=position.last_dead_letter,
         )
 

@@ -30,6 +30,13 @@ def _part(help: str, metavar: str = "N") -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Part of the log")
 
 
+SampleUsers = Annotated[
+    str | None,
+    _part("Keep a share of the users, such as 5%, by a hash; in a file, also a number of them.", "N|N%"),
+]
+SampleSeed = Annotated[int, _part("The seed of --sample-users.")]
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     user: Annotated[
@@ -86,8 +93,8 @@ class ReadOptions:
     min_rating: Annotated[float | None, _part("Keep events with at least this rating.", "RATING")] = None
     min_user_events: Annotated[int, _part("Keep users with at least this many events.")] = 1
     min_item_events: Annotated[int, _part("Keep items with at least this many events.")] = 1
-    sample_users: Annotated[int | None, _part("Keep this many users, drawn at random.")] = None
-    sample_seed: Annotated[int, _part("The seed of --sample-users.")] = 0
+    sample_users: SampleUsers = None
+    sample_seed: SampleSeed = 0
     limit: Annotated[int | None, _part("Keep the first events, in time order.")] = None
 
     @as_flags(LogOptions)

@@ -63,7 +63,9 @@ class Live:
 
     def passed(self):
         counts = self.counts()
-        return counts.relayed + counts.unreadable + counts.before_cut_over + counts.filtered
+        return (
+            counts.relayed + counts.unreadable + counts.before_cut_over + counts.filtered + counts.unsampled
+        )
 
     @contextmanager
     def relaying(

@@ -147,6 +147,7 @@ class InTurns(Folder):
             self.waits.acquire()
 
 
+@pytest.mark.long
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 9)), max_size=25))
 def test_however_three_processes_interleave_progress_is_never_lost_and_one_remains(tmp_path_factory, turns):
     path, survivors, confirmed = tmp_path_factory.mktemp("turns"), [], {0}

@@ -62,6 +62,7 @@ def settled(run, count, jobs):
     return workers if whole and all(len(w.parts) >= len(w.jobs) for w in workers) else None
 
 
+@pytest.mark.long
 def test_workers_agree_on_each_jobs_partition_however_their_files_differ(kafka_run):
     ensure_topic(kafka_run.cluster, kafka_run.events)
     with closing(JobList(kafka_run, 2)) as one, closing(JobList(kafka_run)) as other:

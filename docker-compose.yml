@@ -56,7 +56,7 @@ services:
       kafka: {condition: service_healthy}
     init: true
     stop_grace_period: 1m
-    ports: ["127.0.0.1:9108:9108"]
+    ports: ["127.0.0.1:9108:9108", "127.0.0.1:9180:8080"]  # the second is that of [serve]
     healthcheck:
       <<: *often
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9108/health')"]

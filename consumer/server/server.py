@@ -42,13 +42,18 @@ class Server:
         answers, metrics = Answers(models), Metrics(run, models)
         self._experiment = Experiment(answers, metrics, window)
         app = application(answers, self._experiment, metrics, token)
-        # No access log, since an address holds a user's id. Its warnings are about single clients.
-        quiet = {"access_log": False, "log_config": None, "log_level": "error", "server_header": False}
-        self._http = uvicorn.Server(
-            uvicorn.Config(
-                app, loop="asyncio", ws="none", proxy_headers=False, timeout_graceful_shutdown=2, **quiet
-            )  # type: ignore[arg-type]
+        config = uvicorn.Config(
+            app,
+            loop="asyncio",  # uvloop accepts one connection in each turn, which would hide a queue of them
+            ws="none",
+            access_log=False,  # an address holds a user's id
+            log_config=None,
+            log_level="error",
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
         )
+        self._http = uvicorn.Server(config)
         self._run: Run | None = None
 
     def follow(self, run: Run, keeping: Keeping) -> None:

@@ -153,3 +153,24 @@ tests:
             exp_annotations: {summary: "The exporter at gone is down or in trouble. /health says more."}
           - exp_labels: {severity: critical, instance: troubled}
             exp_annotations: {summary: "The exporter at troubled is down or in trouble. /health says more."}
+
+  - name: A server that has gone alerts, and one that never was or is still catching up does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="hitstream-serve",instance="gone"}', values: 1 1 0x5}
+      - {series: 'up{job="hitstream-serve",instance="none"}', values: 0x7}
+      - {series: 'hitstream_serve_ready{instance="new",run="r",model="m"}', values: 0x7}
+      - {series: 'hitstream_serve_staleness_seconds{instance="new",run="r",model="m"}', values: 0+60x7}
+      - {series: 'hitstream_serve_ready{instance="cut off",run="r",model="n"}', values: 1x7}
+      - {series: 'hitstream_serve_staleness_seconds{instance="cut off",run="r",model="n"}', values: 0+60x7}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: HitstreamServerDown
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gone}
+            exp_annotations: {summary: "The server at gone is down, or a model of it is. /health says more."}
+      - eval_time: 6m
+        alertname: HitstreamServerStale
+        exp_alerts:
+          - exp_labels: {severity: warning, run: r, model: "n"}
+            exp_annotations: {summary: "The lists of n in run r lack the latest events and erasures."}

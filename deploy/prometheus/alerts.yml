@@ -92,3 +92,51 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The exporter at {{ $labels.instance }} is down or in trouble. /health says more."
+
+      # A stack without a server has a target that was never up.
+      - alert: HitstreamServerDown
+        expr: |
+          min by (instance) (
+            (up{job="hitstream-serve"} == 0 and max_over_time(up{job="hitstream-serve"}[1d]) == 1)
+            or (hitstream_serve_ready == 0 and max_over_time(hitstream_serve_ready[1d]) == 1)
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The server at {{ $labels.instance }} is down, or a model of it is. /health says more."
+
+      - alert: HitstreamServerStale
+        expr: max by (run, model) (hitstream_serve_staleness_seconds > 60 and hitstream_serve_ready == 1)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The lists of {{ $labels.model }} in run {{ $labels.run }} lack the latest events and erasures."
+
+      - alert: HitstreamServerErrors
+        expr: |
+          sum by (run, status) (rate(hitstream_serve_requests_total{status=~"5.."}[5m]))
+          / ignoring (status) group_left sum by (run) (rate(hitstream_serve_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over 1% of the requests to the server of run {{ $labels.run }} get a {{ $labels.status }}."
+
+      - alert: HitstreamImpressionsUnwritable
+        expr: sum by (run) (rate(hitstream_serve_interleaved_total{outcome=~"unwritable|lost"}[2m])) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "Run {{ $labels.run }} cannot write impressions, so its visitors get production's list."
+
+      - alert: HitstreamDraftUnbalanced
+        expr: max by (run, a, b) (hitstream_draft_unbalanced) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The draft of {{ $labels.a }} and {{ $labels.b }} in run {{ $labels.run }} is not balanced."
+
+      - alert: HitstreamJudgeDown
+        expr: max by (run) (hitstream_judge_down) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Interleaved lists of run {{ $labels.run }} wait for a judge."

@@ -8,3 +8,6 @@ scrape_configs:
   - job_name: hitstream
     static_configs:
       - targets: ["exporter:9108"]
+  - job_name: hitstream-serve
+    static_configs:
+      - targets: ["exporter:8080"]

@@ -22,13 +22,14 @@ def program(name):
     return shutil.which(name) or missing(f"{name} is not installed")
 
 
-def start_prometheus(processes, folder, exporter):
-    """With the shipped configuration, but for the exporter's address and the pace. Gives a caller of its API."""
+def start_prometheus(processes, folder, exporter, server=None):
+    """With the shipped configuration, but for the addresses and the pace. Gives a caller of its API."""
     shutil.copytree(DEPLOY / "prometheus", folder)
     configuration = folder / "prometheus.yml"
-    configuration.write_text(
-        configuration.read_text().replace("exporter:9108", exporter).replace(": 5s", ": 1s")
-    )
+    settings = yaml.safe_load(configuration.read_text().replace(": 5s", ": 1s"))
+    jobs = zip(settings["scrape_configs"], (exporter, server), strict=True)
+    settings["scrape_configs"] = [job | {"static_configs": [{"targets": [at]}]} for job, at in jobs if at]
+    configuration.write_text(yaml.dump(settings))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     options = [

@@ -9,9 +9,12 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from hitstream.transport.results import Complaint, RelayReport, Retirement
+from hitstream.scoreboard.preference import Tally
+from hitstream.transport.results import Complaint, JudgeReport, RelayReport, Retirement
 from hitstream.transport.topics import Run
 from tests.consumer.exporter.support import STREAM, exporting, last_event, publish, send, writer
+from tests.consumer.server.support import answering
+from tests.consumer.server.test_requests import trained
 from tests.deploy.support import ALERTS, DASHBOARD, program, start_prometheus
 from tests.scoreboard.plain import random_ranks
 from tests.support import ROOT, missing
@@ -70,18 +73,51 @@ def test_every_panel_and_every_alert_in_the_life_of_a_run(embedded_run, tmp_path
     def results(start, stop):
         send(run, *(record for name in RANKS for record in publish(writer(name), RANKS[name], start, stop)))
 
-    def wait(*queries):
-        until(lambda: time.sleep(0.2) or all(map(grafana.now, queries)))
+    def judged(lead, bias=0):
+        tally = Tally()
+        outcomes = np.random.default_rng(0).permutation([1] * lead + [1, -1, 0] * 4000).tolist()
+        tally.add(outcomes, [f"u{n}" for n in range(len(outcomes))])
+        tally.counts |= {"open": 5, "a_first": 6000 + bias, "b_first": 6000}
+        send(run, JudgeReport(stream=STREAM, preferences=[tally.preference("blend", "served", 1)]).encode())
 
+    def wait(*queries):
+        """Meanwhile visitors come to a server that cannot write impressions."""
+        until(
+            lambda: (
+                time.sleep(0.2)
+                or not server.call("/v1/interleave", {"user": "u", "served": []})
+                or all(map(grafana.now, queries))
+            )
+        )
+
+    (served,) = trained("popular")
+    served.current_at = time.monotonic() - 100
     send(old, *publish(writer("popular"), RANKS["popular"], 0, 10, end=True))
     with ExitStack() as stack:
-        with exporting(run, tmp_path / "state", old.name) as (url, _):
-            grafana = Grafana(
-                start_prometheus(stack, tmp_path / "prometheus", url.removeprefix("http://")), run.name
-            )
+        with (
+            exporting(run, tmp_path / "state", old.name) as (url, _),
+            answering([served], name=run.name, share=lambda: 1) as server,
+        ):
+            addresses = (address.removeprefix("http://") for address in (url, server.url))
+            grafana = Grafana(start_prometheus(stack, tmp_path / "prometheus", *addresses), run.name)
+            captures["no experiment"] = grafana.capture("Preferred")
             last_event(run, 999)
             results(0, 1000)
             wait("count(hitstream_events_total == 1000) == 4", "count(hitstream_lag_events == 0) >= 4")
+            judged(0)
+            wait("hitstream_preference_verdict == 0")
+            captures["no preference"] = grafana.capture("Preferred")
+            judged(2000, bias=2000)
+            wait("hitstream_draft_unbalanced == 1", "hitstream_judge_down == 1")
+            judged(2000)
+            served.ready = False
+            wait("hitstream_preference_verdict == 1", "hitstream_serve_ready == 0")
+            until(
+                lambda: (
+                    server.call("/v1/recommend").status == 503
+                    and grafana.now('rate(hitstream_serve_requests_total{status="503"}[4s])')
+                )
+            )
             captures |= {"early": grafana.capture(WINNER), "no relay": grafana.capture("Relay")}
 
             send(run, RelayReport(records=5, events=4, skipped={"filtered": 1}, lag=0).encode())
@@ -146,6 +182,8 @@ def test_every_panel_and_every_alert_in_the_life_of_a_run(embedded_run, tmp_path
     moments = ("early", "won", "unsettled", WINNER, "exporter down", "no relay", "Relay")
     texts = ["Too early to tell", "blend", "Too early to tell", "blend", "No data", "No relay", "Down"]
     assert [list(panels[moment]) for moment in moments] == [[text] for text in texts]
+    preferred = [list(panels[moment]) for moment in ("no experiment", "no preference", "Preferred")]
+    assert preferred == [["No experiment"], ["Too early to tell: blend or served"], ["blend"]]
     assert {"split Retired", "popular Scores nothing", "blend Stalled"} <= set(panels["Models"])
     assert panels["Verdicts at $cutoff"]["Verdict"][:3] == ["a wins"] * 3
     assert sorted(panels["Models at $cutoff"]["model"]) == [*RANKS, "split"]

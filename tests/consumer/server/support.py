@@ -56,13 +56,13 @@ class Client:
 
 
 @contextmanager
-def answering(models, run=None, token=None, share=lambda: 0, window=1800, **keeping):
+def answering(models, run=None, token=None, share=lambda: 0, name="", **keeping):
     """`models` are SPECs that follow the run, or else ready ones."""
     stop = threading.Event()
     if run:
         stop = (run := apart(run)).cluster.stop
         models = [ServedModel(Prequential(spec, serving(Protocol()))) for spec in parse_specs(models)]
-    server, (listener, url) = Server(models, run.name if run else "", token, window), listening("127.0.0.1:0")
+    server, (listener, url) = Server(models, run.name if run else name, token, 1800), listening("127.0.0.1:0")
     if run:
         server.follow(run, Keeping(**keeping))
     thread = threading.Thread(target=server.serve, args=(listener, stop, share))

@@ -160,7 +160,7 @@ def test_it_serves_while_kafka_is_away_and_says_how_stale_it_is(run_name, monkey
             until(lambda: not server.ask("interleave", **asked)["impression"])
             assert server.ids("interleave", **asked) == ["x", "y"]
             assert all(scrape(server.url)["serve_interleaved_total", what] for what in ("lost", "unwritable"))
-            cluster.start()
+            cluster.start(1)
             write(run, clicks("b", first=2e6), end=False)
             assert server.reached(8).ids(user="ann", n=1) == ["c"]
             until(lambda: server.health()["models"]["markov"]["state"] == "ok")

@@ -10,6 +10,7 @@ from hitstream import Protocol, Spec
 from hitstream.events import Block, Column
 from hitstream.logs.generate import generate
 from hitstream.prequential.engine import Prequential
+from hitstream.prequential.preparing import prepare
 
 
 def main(events=300_000):
@@ -25,7 +26,7 @@ def main(events=300_000):
 def many_users(users=1_000_000, each=5):
     """The growth of the process, so with the table of ids."""
     engine, process = Prequential(Spec.of("blend"), Protocol(score_from=users * each)), psutil.Process()
-    engine.warm_up()
+    prepare([engine.spec], print)
     before, random = process.memory_info().rss, np.random.default_rng(0)
     for first in range(0, users * each, 10_000):
         numbers = np.arange(first, first + 10_000)

@@ -12,7 +12,7 @@ from benchmarks.harness import HITSTREAM, best_of, measure, real_log, table, tar
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.models.specs import parse_specs
-from hitstream.prequential.engine import prepare
+from hitstream.prequential.preparing import prepare
 from hitstream.producers.replay import replay
 from tests.kafka.cluster import Cluster
 

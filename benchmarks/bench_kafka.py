@@ -22,7 +22,7 @@ from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.models.registry import MODELS
 from hitstream.models.specs import parse_spec, parse_specs
-from hitstream.prequential.engine import prepare
+from hitstream.prequential.preparing import prepare
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
 from hitstream.transport.receiver import Receiver

@@ -17,6 +17,7 @@ from hitstream import Protocol, Spec, checkpoints
 from hitstream.events import Block, Column
 from hitstream.logs.generate import generate
 from hitstream.prequential.engine import Prequential
+from hitstream.prequential.preparing import prepare
 
 BLOCK = 20_000
 
@@ -38,7 +39,7 @@ def large_log(kind, events, items, shards):
     """Seconds of ranking, and of learning. One of many shards ranks a fair sample."""
     log = hitstream.read_log(generate(events, events // 50, items, seed=3, categories=items // 100))
     engine = Prequential(Spec.of(kind), Protocol(), (0, shards))
-    engine.warm_up()
+    prepare([engine.spec], print)
     if shards == 1:
         return np.sum([engine.process(block)[1:3] for block in log.stream(details=engine.details)], axis=0)
     learner = Prequential(Spec.of(kind), Protocol(score_from=events))
@@ -81,7 +82,7 @@ def save_large_model(path, size):
 
 
 def load_large_model(path):
-    Prequential(Spec.of("raisgd"), Protocol()).warm_up()
+    prepare([Spec.of("raisgd")], print)
     before = peak_megabytes()
     return best_of(
         1, lambda: hitstream.load(path).recommend(hitstream.Query("user 1"), 20), time.perf_counter

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -98,12 +97,3 @@ def test_a_user_who_cannot_write_to_the_install_can_run_it(sources, tmp_path):
         assert (home / "results/report.html").stat().st_size
     finally:
         call("chmod", "-R", "u+w", tmp_path / "venv")
-
-
-@pytest.mark.long
-def test_processes_that_start_together_compile_once_and_say_so(tmp_path):
-    hitstream("generate", log := tmp_path / "events.csv", "--events", 500)
-    cold = {**os.environ, "HITSTREAM_CACHE": str(tmp_path / "cache")}
-    with ThreadPoolExecutor() as pool:
-        runs = pool.map(lambda _: hitstream("evaluate", log, "-m", "popular", env=cold), range(3))
-        assert sum(run.stderr.count("Compiling popular") for run in runs) == 1

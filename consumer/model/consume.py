@@ -20,6 +20,7 @@ from hitstream.errors import HitstreamError
 from hitstream.events import Notice
 from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential
+from hitstream.prequential.preparing import prepare
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.groups import user_groups
 from hitstream.scoreboard.lists import ListSample
@@ -84,7 +85,7 @@ def consume(
         refuse_compacted(run.cluster, run.results)
         if (given is None or given) and find_stream(run) is None:
             settle_protocol(run, protocol, given)  # before a consumer that was told nothing can settle it
-        engine.warm_up()
+        prepare([spec], log.info)
         ready()
 
         if (origin := reader.begin()) is None:

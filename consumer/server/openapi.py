@@ -22,7 +22,7 @@ ENDPOINTS: Final[Mapping[str, tuple[type, tuple[str, ...], str]]] = {
     "interleave": (Interleave, ("POST",), "One list, drafted from a model's and production's."),
 }
 PROBLEMS: Final = {
-    400: "A field is wrong, or past its limit.",
+    400: "A field is wrong, or past its limit. In plain text: it is not HTTP, or its URL is over 64 KiB.",
     401: "The token is missing or wrong.",
     403: "The server has no token, and was not addressed as loopback.",
     404: "There is no such model or item.",
@@ -35,14 +35,16 @@ PROBLEMS: Final = {
 def description(has_token: bool) -> dict[str, Any]:
     shapes = [Answer, Problem, *(shape for shape, _, _ in ENDPOINTS.values())]
     _, schemas = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
+    responses = {"200": _body(Answer, "The list, best first.")}
+    responses |= {str(status): _body(Problem, text) for status, text in PROBLEMS.items()}
+    responses["400"]["content"]["text/plain"] = {}
     paths = {
         f"/v1/{name}": {
             method.lower(): {
                 "operationId": f"{name}_{method.lower()}",
                 "summary": summary,
                 **(_query_string(shape, schemas) if method == "GET" else {"requestBody": _body(shape)}),
-                "responses": {"200": _body(Answer, "The list, best first.")}
-                | {str(status): _body(Problem, text) for status, text in PROBLEMS.items()},
+                "responses": responses,
                 "security": [{"token": []}] * has_token,
             }
             for method in methods

@@ -88,7 +88,7 @@ def consume(
     """Run one model on a run's events: test, train, publish. It ends with the replay."""
     from hitstream.consumer.model import consume as model
     from hitstream.models.specs import parse_spec
-    from hitstream.prequential.engine import prepare
+    from hitstream.prequential.preparing import prepare
     from hitstream.runs.watchdog import watch_model, while_refitting
 
     every = None if checkpoint_every is None else parse_duration(checkpoint_every, "--checkpoint-every")

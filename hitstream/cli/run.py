@@ -107,7 +107,7 @@ def _compare(
     from hitstream.evaluation.evaluate import check_log, clock_problems
     from hitstream.evaluation.results import Results
     from hitstream.models.specs import parse_specs
-    from hitstream.prequential.engine import prepare
+    from hitstream.prequential.preparing import prepare
     from hitstream.producers.replay import Pace
     from hitstream.runs.supervisor import Plan, supervise
     from hitstream.transport.brokers import embedded_broker

@@ -86,7 +86,8 @@ def serve(
     from hitstream.consumer.server.loading import load_models
     from hitstream.consumer.server.served import ServedModel, serving
     from hitstream.consumer.server.server import Server, checked_window
-    from hitstream.prequential.engine import Prequential, prepare
+    from hitstream.prequential.engine import Prequential
+    from hitstream.prequential.preparing import prepare
 
     show_messages()
     share = parse_share(interleave_share, "--interleave-share")

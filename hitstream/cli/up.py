@@ -132,7 +132,7 @@ def up(
 
 
 def _join(layout: "Layout", specs: "list[Spec]", say: Say) -> "Worker | Alone | None":
-    from hitstream.prequential.engine import prepare
+    from hitstream.prequential.preparing import prepare
     from hitstream.runs.workers.alone import Alone
     from hitstream.runs.workers.worker import Worker
 

@@ -9,7 +9,7 @@ from hitstream.evaluation.workers import OnlyHungLeft, Pass, Workers
 from hitstream.logs.fields.clock import check_times_differ, is_timed
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
-from hitstream.prequential.engine import prepare
+from hitstream.prequential.preparing import prepare
 from hitstream.protocol import Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 

@@ -1,6 +1,5 @@
 """Passes of models over logs, on all cores. Compiled code releases the GIL, so threads are enough."""
 
-import os
 import signal
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,8 @@ from hitstream.evaluation.trained import Trained
 from hitstream.events import Notice
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
-from hitstream.prequential.engine import Prequential, prepare
+from hitstream.prequential.engine import Prequential
+from hitstream.prequential.preparing import prepare, usable_cores
 from hitstream.protocol import Protocol
 from hitstream.scoreboard.lists import ListSample
 
@@ -73,7 +73,7 @@ class Workers:
     def run(self, passes: Sequence[Pass]) -> list[ModelResult | HitstreamError]:
         """Each pass's result, or the error that ended it. One that fails does not stop the others."""
         prepare([spec for _, spec, _ in passes], self.say)
-        threads = min(self.threads or _cores(), len(passes)) or 1
+        threads = min(self.threads or usable_cores(), len(passes)) or 1
         totals = [(spec.name, len(log)) for log, spec, _ in passes]
         with bars(totals, self.progress) as show:
             schedule = _Schedule(passes, threads * MODELS_PER_THREAD, show, self)
@@ -216,7 +216,3 @@ class _Schedule:
             self.outcomes[number] = failure = ModelError.of(f"Model {spec.name} failed", error)
             failure.__cause__ = error
         self._show(number, len(log))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

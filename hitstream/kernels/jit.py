@@ -4,19 +4,16 @@ Compiled functions allocate nothing: their arrays are made in Python. That lets 
 counting, which would otherwise cost more than the arithmetic of an event.
 """
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from hashlib import sha256
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from filelock import FileLock
 from numba.core import event
-from platformdirs import user_cache_path
+
+from hitstream.kernels.cache import FOLDER, FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 SUPPLIED: Any = None
@@ -44,31 +41,6 @@ def record_type(fields: list[tuple[str, str]], align: bool = False) -> np.dtype[
     """For an array whose rows compiled code reads by attribute. Plain numpy needs telling to allow that."""
     kind = np.dtype(fields, align=align)
     return np.dtype((_PlainRecord, kind)) if PLAIN else kind
-
-
-def _cache_folder() -> Path | None:
-    """numba's cache misses a change to a callee in another file, so each state of the source has its own."""
-    package = Path(__file__).parents[1]
-    sources = [
-        path
-        for part in ("kernels", "ranking", "models", "prequential")
-        for path in (package / part).rglob("*.py")
-    ]
-    digest = sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for path in sorted([*sources, package / "events.py"]):
-        digest.update(path.read_bytes())
-    folder = Path(os.environ.get("HITSTREAM_CACHE") or user_cache_path("hitstream")) / digest.hexdigest()[:16]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
-
-
-CACHE = _cache_folder()
-"""None where the user can write no cache: then each process compiles for itself."""
-_LOCK: Any = FileLock(CACHE / "lock") if CACHE else nullcontext()
-"""One process compiles at a time: the others then find the result, and no two write the cache's index at once."""
 
 
 def compiled(function: F) -> F:
@@ -107,40 +79,27 @@ def entry_point(function: F, *arguments: Any) -> F:
     """A compiled function for arguments of just these types. A call then skips numba's slow look at each array."""
     if PLAIN:
         return function
-    with nullcontext() if function.signatures else _LOCK:  # type: ignore[attr-defined]
-        return cast(F, function.compile(tuple(map(numba.typeof, arguments))))  # type: ignore[attr-defined]
+    return cast(F, function.compile(tuple(map(numba.typeof, arguments))))  # type: ignore[attr-defined]
 
 
-@contextmanager
-def compiling(name: str, announce: Callable[[str], None]) -> Iterator[None]:
-    """Hold back other processes, and say so once if anything has to be compiled."""
-    how_often = (
-        "This is done once." if CACHE else "To do it only once, set HITSTREAM_CACHE to a writable folder."
-    )
-    unsaid = [f"Compiling {name}. {how_often}"]
+def on_compiling(notice: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within it, `notice` is called whenever a function has to be compiled."""
 
-    class Announcer(event.Listener):  # type: ignore[misc]
+    class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: Any) -> None:
-            if unsaid:
-                announce(unsaid.pop())
+            notice()
 
         def on_end(self, _: Any) -> None:
             pass
 
-    with (
-        _LOCK,
-        event.install_listener("numba:compile", Announcer()),
-    ):
-        yield
+    return event.install_listener("numba:compile", Listener())  # type: ignore[no-any-return]
 
 
 def _cached(function: Callable[..., Any], **options: object) -> Any:
-    # numba reads the folder as it decorates. Put it back, for the sake of other numba code in the process.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
-    try:
-        return _jit(function, cache=CACHE is not None, **options)
-    finally:
-        numba.config.CACHE_DIR = theirs
+    dispatcher = _jit(function, **options)
+    if FOLDER and not PLAIN:
+        dispatcher._cache = FunctionCache(function, FOLDER)
+    return dispatcher
 
 
 def _jit(function: Callable[..., Any], **options: object) -> Any:

@@ -1,6 +1,6 @@
 """One model under one protocol: blocks of events go in, and each event's rank comes out."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any, Final, NamedTuple
 
@@ -11,7 +11,6 @@ from hitstream.arrays import Arrays, under, within
 from hitstream.errors import HitstreamError
 from hitstream.events import UNSCORED, Announcement, Attributes, Block, Notice, Query, Ranking, Ranks
 from hitstream.identity import Identity
-from hitstream.kernels.jit import compiling
 from hitstream.models.built_in import Interface
 from hitstream.models.specs import Spec
 from hitstream.prequential.migrations import STATE_VERSION, migrated
@@ -165,10 +164,6 @@ class Prequential:
             self.planner.erase(user)
         self.runner.erase(notice.id)
 
-    def warm_up(self) -> None:
-        """Compile the code or load it from the cache, so that the first event does not wait for that."""
-        _warm_up(self.spec)
-
     def snapshot(self) -> tuple[dict[str, Any], Arrays] | None:
         """Views of the live state: save them before the next block. None if an own model supplies no state."""
         if (model := self.runner.snapshot()) is None:
@@ -189,17 +184,3 @@ class Prequential:
         self.planner.restore(within("protocol", arrays))
         self.runner.restore(within("model", arrays))
         self.planner.filtered, self.runner.unlisted = meta["counts"]["filtered"], meta["counts"]["unlisted"]
-
-
-def prepare(specs: Iterable[Spec], announce: Callable[[str], None]) -> None:
-    """Compile what the cache lacks, once, so that the threads or processes that follow need not."""
-    for spec in specs:
-        with compiling("the engine" if spec.interpreted else spec.kind, announce):
-            _warm_up(spec)
-
-
-def _warm_up(spec: Spec) -> None:
-    """No event, so that no settings can make it fail; and no own model, which may be costly to make."""
-    engine = Prequential(Spec.of("logged") if spec.interpreted else spec, Protocol(score="known-context"))
-    engine.process(Block.of([]))
-    engine.runner.warm_up()

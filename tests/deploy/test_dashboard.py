@@ -153,7 +153,7 @@ def test_every_panel_and_every_alert_in_the_life_of_a_run(embedded_run, tmp_path
             _, runs, *by_label = DASHBOARD["templating"]["list"]
             order = grafana.now(re.fullmatch(r"query_result\((.*)\)", runs["query"])[1])
             assert ([one["metric"]["run"] for one in order], runs["sort"]) == ([run.name, old.name], 0)
-        wait("up == 0")
+        until(lambda: time.sleep(0.2) or grafana.now("sum(up) == 0"))
         captures["exporter down"] = grafana.capture(WINNER)
 
         for title, panel in PANELS.items():

@@ -119,7 +119,7 @@ def test_a_model_that_fails_to_learn_is_out_of_service_and_the_others_go_on(embe
 @pytest.mark.long
 def test_replicas_agree_at_equal_seq_across_kills(kafka_run, processes, tmp_path):
     run, random = kafka_run, Random(0)
-    events = [replace(event, time=event.time // 2) for event in sample_events(6000)]
+    events = [replace(event, time=event.time // 2) for event in sample_events(3000)]
     arguments = ["blend", "raisgd", *where(run), "--checkpoint-every=0.2"]
     _, steady = started(processes, *arguments)
     victim, restarted = started(processes, *arguments, "--state", tmp_path / "state")

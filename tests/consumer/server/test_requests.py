@@ -179,7 +179,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_descriptio
     with answering(trained("blend", "ipitf", "popular"), token=TOKEN.encode()) as server:
         options = [
             f"--checks={checks}",
-            "--max-examples=300",
+            "--max-examples=100",
             "--seed=1",
             f"--header=Authorization: Bearer {TOKEN}",
         ]

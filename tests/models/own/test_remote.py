@@ -6,10 +6,12 @@ from time import perf_counter
 import pytest
 
 from hitstream import HitstreamError, ModelsFailed, Notice, Protocol, Query, Spec, evaluate
+from hitstream.consumer.server.served import ServedModel
 from hitstream.models.own import remote
 from hitstream.models.specs import parse_spec
 from hitstream.prequential.engine import Prequential
 from hitstream.testing import answers, sample_events
+from tests.consumer.server.support import answering
 from tests.models.own.service import listed, serving, sound
 from tests.study.support import small_file
 from tests.support import hitstream
@@ -152,6 +154,20 @@ def test_the_counts_go_on_from_a_checkpoint():
         second.restore(*first.snapshot())
         answers(second, EVENTS[40:50], first=40)
     assert second.counts["calls"] == 50
+
+
+@pytest.mark.long
+def test_our_own_server_gives_the_lists_of_the_model_that_it_serves():
+    engine, model = Prequential(Spec.of("markov"), Protocol(ties="in-order")), Spec.of("markov").build()
+    answers(engine, EVENTS)
+    for event in EVENTS:
+        model.learn(event)
+    served = ServedModel(engine)
+    served.become_ready()
+    queries = [event.query(frozenset({"i1", event.item})) for event in EVENTS]
+    with answering([served]) as client:
+        found = list(Spec.of(client.url, timeout=60).build().answers(queries, 10))
+    assert [answer.items for answer in found] == [model.recommend(query, 10) for query in queries]
 
 
 @pytest.mark.long

@@ -36,7 +36,7 @@ def describe(
     from rich.table import Table
     from rich.text import Text
 
-    from hitstream.cli.tables import plain
+    from hitstream.cli.terminal.tables import plain
 
     console = Console()
     console.print(

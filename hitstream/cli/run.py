@@ -103,7 +103,7 @@ def _compare(
     kafka: KafkaOptions,
     serves_lists: bool = False,
 ) -> None:
-    from hitstream.cli.display import Display
+    from hitstream.cli.terminal.display import Display
     from hitstream.evaluation.evaluate import check_log, clock_problems
     from hitstream.evaluation.results import Results
     from hitstream.models.specs import parse_specs

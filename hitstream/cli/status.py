@@ -31,7 +31,7 @@ def status(
     """Say what runs, what lags, who leads and what is wrong. The exit status is 1 if anything is."""
     import msgspec
 
-    from hitstream.cli.tables import plain
+    from hitstream.cli.terminal.tables import plain
     from hitstream.runs.status import status_of
 
     try:

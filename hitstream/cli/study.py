@@ -36,7 +36,7 @@ def tune(
     reading: ReadOptions,
 ) -> None:
     """Choose a model's settings on the first 25% of a log, and check them on the rest."""
-    from hitstream.cli.tables import final_table, plain
+    from hitstream.cli.terminal.tables import final_table, plain
     from hitstream.evaluation.folders import as_json
     from hitstream.evaluation.workers import Workers
     from hitstream.models.specs import parse_spec
@@ -83,7 +83,7 @@ def audit(
     reading: ReadOptions,
 ) -> None:
     """Can I believe this number? Check it against noise, leaks, order, seeds and simple baselines."""
-    from hitstream.cli.tables import plain
+    from hitstream.cli.terminal.tables import plain
     from hitstream.evaluation.folders import as_json
     from hitstream.evaluation.staging import check_folder
     from hitstream.evaluation.workers import Workers

@@ -82,7 +82,7 @@ def up(
     """
     from filelock import FileLock, Timeout
 
-    from hitstream.cli.display import Display
+    from hitstream.cli.terminal.display import Display
     from hitstream.models.specs import parse_specs
     from hitstream.runs.roster import NAME, Roster, folder_of
     from hitstream.runs.up import Up

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from hitstream.cli.tables import final_table, live_table, progress_line
+from hitstream.cli.terminal.tables import final_table, live_table, progress_line
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.summary import ModelFacts
 

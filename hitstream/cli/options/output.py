@@ -52,7 +52,7 @@ class OutputOptions:
         """Show and store the results. Raises afterwards if a model failed."""
         from rich.text import Text
 
-        from hitstream.cli.tables import final_table, plain, section_tables
+        from hitstream.cli.terminal.tables import final_table, plain, section_tables
         from hitstream.evaluation.folders import as_json, write_results
         from hitstream.report.answers import Answers
         from hitstream.report.findings import experiment_sections
@@ -89,7 +89,7 @@ def show(sections: Sequence["Section"], *after: "RenderableType") -> None:
     """Print the tables of a page's sections."""
     from rich.console import Console
 
-    from hitstream.cli.tables import section_tables
+    from hitstream.cli.terminal.tables import section_tables
 
     console = Console(width=None if sys.stdout.isatty() else 160, markup=False, highlight=False)
     for part in (*section_tables(sections), *after):

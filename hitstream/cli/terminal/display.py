@@ -8,7 +8,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from hitstream.cli.tables import live_table, plain, progress_line
+from hitstream.cli.terminal.tables import live_table, plain, progress_line
 from hitstream.consumer.exporter.summary import LiveSummary
 
 LINE_SECONDS: Final = 2

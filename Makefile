@@ -27,10 +27,11 @@ bench: .venv/with-test
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# pip is silent while it compiles every module of every package. Python compiles those that the demo needs.
 .venv/with-hitstream: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --no-compile --editable .
 	touch $@
 
 .venv/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --editable ".[$*]"
 	touch $@

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from hitstream import __version__
+from hitstream.cli.demo import demo
 from hitstream.cli.evaluate import evaluate
 from hitstream.cli.live import notify, relay
 from hitstream.cli.logs import describe, generate
@@ -17,7 +18,7 @@ from hitstream.cli.models import models
 from hitstream.cli.options.groups import with_groups
 from hitstream.cli.parts import broker, consume, export, replay
 from hitstream.cli.report import report
-from hitstream.cli.run import demo, run
+from hitstream.cli.run import run
 from hitstream.cli.serve import judge, serve
 from hitstream.cli.status import retire, status, tail
 from hitstream.cli.study import audit, reproduce, tune

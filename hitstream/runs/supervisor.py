@@ -1,6 +1,7 @@
 """Behind `run`: starts the exporter, the consumers and the replay, and watches them to their end."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ from typing import Any, Final
 from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.consumer.model.terms import described, settle_protocol
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.results import ModelResult
+from hitstream.evaluation.evaluate import clock_problems
+from hitstream.evaluation.results import ModelResult, Results
 from hitstream.identity import Identity
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
@@ -20,7 +22,7 @@ from hitstream.producers.replay import Pace, check_replay, replay
 from hitstream.protocol import Protocol
 from hitstream.runs.channel import stop_on_signals
 from hitstream.runs.children import Child, as_arguments
-from hitstream.runs.figures import Figures
+from hitstream.runs.figures import Figures, Standings
 from hitstream.scoreboard.wording import conclusion
 from hitstream.transport.topics import Run
 
@@ -63,10 +65,10 @@ class Supervisor:
     """The children talk only through Kafka. The replay is a thread, since the log is in memory here."""
 
     def __init__(self, plan: Plan, state: Path, say: Callable[[str], None], stack: ExitStack) -> None:
-        self.run, self._plan, self._say, self._stack = plan.run, plan, say, stack
+        self.run, self.plan, self._say, self._stack = plan.run, plan, say, stack
         self.failed: dict[str, str] = {}
         self._refused: set[str] = set()
-        self.protocol = plan.protocol
+        self.protocol, self._began = plan.protocol, time.perf_counter()
         self._replay_error: Exception | None = None
         self._figures: Figures | None = None
         self._ended: dict[str, ModelResult] = {}
@@ -85,14 +87,23 @@ class Supervisor:
             for spec in plan.specs
         }
 
-    def start(self) -> str:
-        """Start the replay once every reader is in place. Returns the address of the metrics."""
+    @property
+    def address(self) -> str:
+        """Of the metrics."""
+        return self._exporter.ready.address if self._exporter.ready else ""
+
+    @property
+    def standings(self) -> Standings | None:
+        return self._figures.standings if self._figures else None
+
+    def start(self) -> None:
+        """Start the replay once every reader is in place."""
         while not (self._exporter.ready and all(child.ready for child in chain(*self._consumers.values()))):
             self._look(0.02)
 
         def work() -> None:
             try:
-                replay(self._plan.log, self.run, self._plan.pace)
+                replay(self.plan.log, self.run, self.plan.pace)
             except Exception as error:
                 self._replay_error = error
 
@@ -100,7 +111,6 @@ class Supervisor:
         thread.start()
         self._stack.callback(thread.join, 1)
         self._stack.callback(self.run.cluster.stop.set)
-        return self._exporter.ready.address
 
     def summaries(self) -> Iterator[LiveSummary]:
         """The exporter's figures, again and again, until it has all results of the models that did not fail."""
@@ -115,7 +125,19 @@ class Supervisor:
                 if states == {"ended"}:
                     return
 
-    def results(self) -> tuple[dict[str, ModelResult], list[str]]:
+    def results(self) -> Results:
+        (models, problems), log = self._finished(), self.plan.log
+        return Results.of_log(
+            log,
+            self.protocol,
+            models,
+            seconds=time.perf_counter() - self._began,
+            failed=self.failed,
+            problems=[*problems, *clock_problems(log, self.protocol)],
+            window=self.plan.window,
+        )
+
+    def _finished(self) -> tuple[dict[str, ModelResult], list[str]]:
         """Of the models that finished, and what the exporter found amiss."""
         if not (self._consumers and self._figures):
             return {}, []
@@ -140,13 +162,13 @@ class Supervisor:
             self._check_exporter()
 
     def _start(self, name: str, command: list[str], options: dict[str, Any]) -> Child:
-        arguments = as_arguments(dict(self._plan.connection) | {"run": self.run.name} | options)
+        arguments = as_arguments(dict(self.plan.connection) | {"run": self.run.name} | options)
         child = Child([*command, *arguments], lambda line: self._say(f"{name}: {line}"), self._hear)
         self._stack.callback(child.kill)
         return child
 
     def _surviving(self) -> list[Spec]:
-        return [spec for spec in self._plan.specs if spec.name in self._consumers]
+        return [spec for spec in self.plan.specs if spec.name in self._consumers]
 
     def _look(self, seconds: float) -> None:
         if self.run.cluster.stop.wait(seconds):
@@ -155,7 +177,7 @@ class Supervisor:
             raise self._replay_error
         self._check_exporter()
         for name, shards in list(self._consumers.items()):
-            reasons = [child.failure or child.hang(seconds, self._plan.hang_timeout) for child in shards]
+            reasons = [child.failure or child.hang(seconds, self.plan.hang_timeout) for child in shards]
             if reason := next(filter(None, reasons), None):
                 self._fail(name, reason)
 
@@ -165,14 +187,14 @@ class Supervisor:
 
     def _check_names(self, summary: LiveSummary) -> None:
         """On a run that was used before, a name may stand for another model, whose results are not ours."""
-        for spec in self._plan.specs:
+        for spec in self.plan.specs:
             if (known := summary["models"].get(spec.name)) is None:
                 continue
             protocol = Protocol.stored(known["protocol"])
             stored = Identity(known["kind"], known["settings"], known["latest_revision"], protocol)
             conflict = spec.identity(self.protocol).conflict(stored)
-            if not conflict and known["shards"] != self._plan.shards:
-                conflict = f"the number of shards is {known['shards']}, not {self._plan.shards}"
+            if not conflict and known["shards"] != self.plan.shards:
+                conflict = f"the number of shards is {known['shards']}, not {self.plan.shards}"
             if conflict:
                 self._refused.add(spec.name)
             if conflict and spec.name in self._consumers:  # unless its consumer has found that out already

@@ -149,8 +149,10 @@ def test_run_and_report_give_the_verdicts_of_evaluate(path, embedded_run):
 
 
 @pytest.mark.long
-def test_the_demo_says_that_it_is_synthetic_and_can_keep_serving(processes):
-    demo = processes.start("demo", "--events=2000", "-m", "popular", "--shards=2", "--keep-serving", ANY_PORT)
+def test_the_demo_says_that_it_is_synthetic_and_can_keep_serving(processes, tmp_path):
+    demo = processes.start(
+        "demo", "--events=2000", "-m", "popular", "--shards=2", "--keep-serving", ANY_PORT, cwd=tmp_path
+    )
     address = until(lambda: re.search(r"Still serving (\S+)", demo.said()))[1]
     metrics = build_opener(ProxyHandler({})).open(address).read().decode()
     assert 'hitstream_events_total{model="popular",run="default"} 2000' in metrics

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -48,8 +48,8 @@ class OutputOptions:
         if self.out:
             check_folder(self.out, FILES, self.overwrite)
 
-    def finish(self, results: "Results") -> None:
-        """Show and store the results. Raises afterwards if a model failed."""
+    def finish(self, results: "Results", told: "Callable[[Results], RenderableType] | None" = None) -> None:
+        """Show the results, as usual or as they are `told`, and store them. Then raise if a model failed."""
         from rich.text import Text
 
         from hitstream.cli.terminal.tables import final_table, plain, section_tables
@@ -61,6 +61,8 @@ class OutputOptions:
         try:
             if self.json:
                 print(as_json(results.summary()), end="")
+            elif results.models and told:
+                show([], told(results))
             elif results.models:
                 answers = Answers(summary := results.summary())
                 more = [*section_tables(answers.sections()), *map(Text, map(plain, answers.sentences()))]

@@ -1,10 +1,12 @@
 """What `run` and `up` show while they work: a live table on a terminal, and plain lines anywhere else."""
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Final
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -19,15 +21,23 @@ class Display:
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        self._draws = self._console.is_terminal and not self._console.is_dumb_terminal
+        self.draws = self._console.is_terminal and not self._console.is_dumb_terminal
 
     def say(self, text: str) -> None:
         self._console.print(plain(text), soft_wrap=True)
 
+    @contextmanager
+    def drawing(self, transient: bool = False) -> Iterator[Callable[[RenderableType], None]]:
+        """Gives a function that redraws one picture. It shows nothing unless the display `draws`."""
+        with Live(
+            console=self._console, auto_refresh=False, redirect_stdout=False, transient=transient
+        ) as live:
+            yield partial(live.update, refresh=True)
+
     def follow(self, summaries: Iterable[LiveSummary], events: int, failed: Collection[str]) -> None:
         """Progress is that of the slowest model that has not failed."""
         marked = (_marked(summary, failed) for summary in summaries)
-        if self._draws:
+        if self.draws:
             self._draw(marked, events)
         else:
             self._print(marked, events)
@@ -37,10 +47,10 @@ class Display:
     ) -> None:
         """For a run without an end. Plain lines come only with news, and ever more rarely."""
         marked = (_marked(one, list(filter(None, failed()))) for one in summaries if one)
-        if self._draws:
-            with Live(console=self._console, auto_refresh=False, redirect_stdout=False) as live:
+        if self.draws:
+            with self.drawing() as draw:
                 for summary in marked:
-                    live.update(Group("", live_table(summary)), refresh=True)
+                    draw(Group("", live_table(summary)))
             return
         began, due, told, faults = time.monotonic(), 0.0, None, set[tuple[str, str | None]]()
         for summary in marked:

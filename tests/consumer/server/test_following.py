@@ -193,7 +193,10 @@ def test_up_starts_the_server_and_an_edit_widens_and_stops_the_experiment(tmp_pa
 
 
 @pytest.mark.long
-def test_the_demo_ends_with_a_request_that_works(processes):
-    demo = processes.start("demo", "--events=3000", "-mmarkov", "--keep-serving", "--listen=127.0.0.1:0")
+def test_the_demos_lead_changes_and_it_ends_with_a_report_a_next_step_and_a_request(processes, tmp_path):
+    demo = processes.start("demo", "--keep-serving", "--listen=127.0.0.1:0", cwd=tmp_path)
     url, path = until(lambda: re.search(r"curl '(http://[^/]+)(.*)'", demo.said())).groups()
     assert len(Client(url).call(path).json["items"]) == 5
+    assert "ipitf takes the lead from" in demo.said()
+    assert "hitstream evaluate events.csv" in demo.said()
+    assert (tmp_path / "hitstream-demo/report.html").exists()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hitstream
@@ -148,20 +148,23 @@ class InTurns(Folder):
 
 
 @pytest.mark.long
+@example([(0, 9), (1, 6), (0, 30), (1, 4)])  # one is held up in taking over while the other replaces all
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 9)), max_size=25))
 def test_however_three_processes_interleave_progress_is_never_lost_and_one_remains(tmp_path_factory, turns):
-    path, survivors, confirmed = tmp_path_factory.mktemp("turns"), [], {0}
+    path, endings, confirmed = tmp_path_factory.mktemp("turns"), [], {0}
     owner(path, 0)
 
     def work(store):
-        with suppress(Superseded):
+        try:
             own = SharedCheckpoints(store)
             position = own.latest()[0]["position"]
             own.take_over()
             for step in range(1, 4):
                 own.save({"position": position + step}, {}, keep_previous=step == 1)
                 confirmed.add(position + step)
-            survivors.append(own)
+            endings.append(None)
+        except Exception as error:
+            endings.append(type(error))
         store.is_over = True
         store.waits.release()
 
@@ -176,7 +179,8 @@ def test_however_three_processes_interleave_progress_is_never_lost_and_one_remai
     while not all(store.is_over for store in stores):
         for store in stores:
             store.step()
-    assert survivors and load(path)[0]["position"] in confirmed - {0}
+    assert None in endings and set(endings) <= {None, Superseded}
+    assert load(path)[0]["position"] in confirmed - {0}
 
 
 @pytest.mark.long

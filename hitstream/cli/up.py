@@ -111,7 +111,7 @@ def up(
             kafka = kafka.on_own_broker(stack.enter_context(embedded_broker()))
         place = kafka.open(run)
         layout = _checked(file, place, kafka, listen, scratch, display.say)
-        if layout.shares and not export:
+        if layout.checkpoints and not export:
             layout = replace(layout, exporter=None)
             display.say("This worker does not run the exporter. Give --export to one of them.")
         state = layout.exporter_options.get("state") if layout.exporter else None
@@ -136,9 +136,9 @@ def _join(layout: "Layout", specs: "list[Spec]", say: Say) -> "Worker | Alone | 
     from hitstream.runs.workers.alone import Alone
     from hitstream.runs.workers.worker import Worker
 
-    if layout.shares:
+    if layout.checkpoints:
         prepare(specs, say)  # or a model would stand still for that long after it has moved here
-        return Worker(layout.run, layout.parts(specs), say)
+        return Worker(layout.run, layout.parts(specs), layout.checkpoints, say)
     return Alone(layout.run) if layout.run.cluster.kind.has_transactions else None
 
 

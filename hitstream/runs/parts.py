@@ -37,9 +37,9 @@ class Layout:
     """For checkpoints that are of no use once `up` has ended."""
 
     @property
-    def shares(self) -> bool:
-        """Whether this is one of several workers."""
-        return bool(self._checkpoints)
+    def checkpoints(self) -> str | None:
+        """Their shared place, which makes this one of the run's workers."""
+        return self.file.values(TOP).get("checkpoints")
 
     def parts(self, specs: Sequence[Spec]) -> list[Part]:
         return [
@@ -97,7 +97,7 @@ class Layout:
         """A server sees for itself when the file's share of interleaved lists changes."""
         if "serve" in self.file:
             options = self.file.values("serve") | self._fleeting("serve")
-            options |= {"watch": self.file.path, "checkpoints": self._checkpoints}
+            options |= {"watch": self.file.path, "checkpoints": self.checkpoints}
             served = (
                 parse_specs(options.pop("models")) if "models" in options else servable(specs, strict=False)
             )
@@ -106,17 +106,13 @@ class Layout:
 
     def _judge(self) -> Iterator[Part]:
         """It needs nothing of [serve], so any worker can run it for one that serves."""
-        if "serve" in self.file or self.shares:
-            options = {"state": self._fleeting("judge").get("state"), "checkpoints": self._checkpoints}
+        if "serve" in self.file or self.checkpoints:
+            options = {"state": self._fleeting("judge").get("state"), "checkpoints": self.checkpoints}
             command = self._command("judge", options)
             yield Part(name="judge", command=command, job=self._job("judge"), is_wanted="serve" in self.file)
 
-    @property
-    def _checkpoints(self) -> str | None:
-        return self.file.values(TOP).get("checkpoints")
-
     def _job(self, name: str) -> str | None:
-        return name if self.shares else None
+        return name if self.checkpoints else None
 
     def _command(self, name: str, options: Mapping[str, Any], *arguments: str) -> list[str]:
         return [name, *as_arguments({**self.connection, "run": self.run.name, **options}), "--", *arguments]

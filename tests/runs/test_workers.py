@@ -7,16 +7,18 @@ from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import replace
 
+import msgspec
 import polars as pl
 import psutil
 import pytest
 
+from hitstream.checkpoints.stores import open_store
 from hitstream.consumer.exporter.collect import collect
 from hitstream.errors import HitstreamError
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
-from hitstream.runs.workers.jobs import JobList
-from hitstream.runs.workers.worker import workers_of
+from hitstream.runs.workers.jobs import Entry, JobList
+from hitstream.runs.workers.worker import Report, workers_of
 from hitstream.transport.ends import read_tail
 from hitstream.transport.receiver import one_off_reader
 from hitstream.transport.results import read_results
@@ -27,7 +29,7 @@ from tests.kafka.fixtures import own_cluster
 from tests.producers.relay.support import START, Live
 from tests.runs.network import Network
 from tests.runs.test_up import has_reached, status
-from tests.support import hitstream
+from tests.support import ROOT, hitstream
 from tests.transport.support import (
     ANY_PORT,
     assert_as_offline,
@@ -75,6 +77,29 @@ def test_workers_agree_on_each_jobs_partition_however_their_files_differ(kafka_r
         until(lambda: one.refresh() or one.retired == {"a"})
         assert list(one.models) == list(other.models) == ["a", "b", "c"]
     until(lambda: partitions_of(kafka_run.cluster, kafka_run.jobs) == [0, 1, 2])
+
+
+@pytest.mark.long
+def test_a_worker_with_a_folder_of_its_own_is_refused(kafka_run, tmp_path):
+    ensure_topic(kafka_run.cluster, kafka_run.events)
+    shared, own = open_store(tmp_path, "shared"), open_store(tmp_path, "own")
+    with closing(JobList(kafka_run)) as first, closing(JobList(kafka_run)) as at_the_same_moment:
+        first.check_shared(shared)
+        with pytest.raises(HitstreamError, match="not where the run's other workers"):
+            at_the_same_moment.check_shared(own)
+        at_the_same_moment.check_shared(shared)
+    assert own.names() == []
+
+
+def test_the_jobs_records_of_version_1_are_read():
+    *entries, report = (ROOT / "tests/stored/jobs-1.jsonl").read_bytes().splitlines()
+    found = [msgspec.json.decode(entry, type=Entry) for entry in entries]
+    assert [(entry.kind, entry.model) for entry in found] == [
+        ("place", None),
+        ("job", "isgd"),
+        ("retired", None),
+    ]
+    assert msgspec.json.decode(report, type=Report).parts["isgd 1/2"].state == "running"
 
 
 def test_a_writer_whose_worker_is_out_of_the_group_neither_fences_nor_writes(kafka_run):

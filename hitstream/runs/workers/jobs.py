@@ -13,6 +13,8 @@ import msgspec
 from confluent_kafka import Message
 from msgspec import Struct
 
+from hitstream.checkpoints.stores import Store
+from hitstream.errors import HitstreamError
 from hitstream.transport.identity import topic_id
 from hitstream.transport.receiver import one_off_reader
 from hitstream.transport.records import MALFORMED
@@ -24,7 +26,7 @@ class Entry(Struct, kw_only=True):
     """Each has a key of its own, so compaction keeps their order."""
 
     v: Literal[1] = 1
-    kind: Literal["job", "retired"]
+    kind: Literal["job", "retired", "place"]
     topic: str
     """The id of the events topic: a run whose topics were deleted is a new run."""
     name: str
@@ -40,6 +42,7 @@ class JobList:
         self.models: dict[str, str | None] = {}
         """Of each job, in the order of the partitions."""
         self.retired = set[str]()
+        self._marker: str | None = None
         self._catch_up()
 
     @property
@@ -58,6 +61,19 @@ class JobList:
         add_partitions(
             self._run.cluster, self._run.jobs, len(self.models)
         )  # another may have entered jobs too
+
+    def check_shared(self, store: Store) -> None:
+        """The first worker leaves a file where the checkpoints go, and every other must find it there."""
+        if self._marker is None:
+            store.write(own := f"{self._run.name}-{secrets.token_hex(4)}.workers", [])
+            self._add([Entry(kind="place", topic=self._topic, name=own)])
+            if self._marker != own:
+                store.delete(own)
+        if self._marker not in store.names():
+            raise HitstreamError(
+                f"{store.path} is not where the run's other workers keep their checkpoints: it lacks their empty "
+                f"file {self._marker}. Give all the same shared place. If you have moved it, add that file."
+            )
 
     def retire(self, model: str) -> None:
         self._add([Entry(kind="retired", topic=self._topic, name=model)])
@@ -87,8 +103,10 @@ class JobList:
                     continue
                 if entry.kind == "job":
                     self.models.setdefault(entry.name, entry.model)
-                else:
+                elif entry.kind == "retired":
                     self.retired.add(entry.name)
+                else:
+                    self._marker = self._marker or entry.name
 
 
 def has_jobs(run: Run) -> bool:

@@ -9,6 +9,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hitstream.checkpoints.stores import open_store
 from hitstream.runs.keeper import Part
 from hitstream.runs.roster import PartState
 from hitstream.runs.workers.alone import refuse_members
@@ -17,7 +18,7 @@ from hitstream.runs.workers.jobs import JobList, has_jobs
 from hitstream.transport.records import MALFORMED
 from hitstream.transport.topics import Run
 
-LONGEST_FAILURE: Final = 400
+LONGEST_FAILURE: Final = 300
 """Characters. Kafka keeps 4,096 with an offset."""
 
 
@@ -37,10 +38,11 @@ class WorkerState(Struct, kw_only=True):
 
 
 class Worker:
-    def __init__(self, run: Run, parts: Sequence[Part], say: Callable[[str], None]) -> None:
+    def __init__(self, run: Run, parts: Sequence[Part], checkpoints: str, say: Callable[[str], None]) -> None:
         refuse_members(run, ALONE)
         self._say, self._held = say, set[str]()
         self._list = JobList(run, len(_jobs_of(parts)))
+        self._list.check_shared(open_store(checkpoints))
         self.enter(parts)
         self._release: Callable[[Set[str], bool], None] = lambda *_: None
         self._member = Member(run.cluster, run.group(WORKERS), run.jobs, self._let_go)

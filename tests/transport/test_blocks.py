@@ -148,9 +148,9 @@ def test_tail_prints_blocks_as_the_single_records_and_names_what_it_cannot_read(
     consume(run, parse_spec("popular"), Protocol())
     assert_as_offline(published(run), log, ["popular"])
     put(run, b"\xff", topic=run.results)
-    done = hitstream("tail", "results", "-n", 3, *where(run))
-    shown = [(line.get("kind"), line["seq"]) for line in map(orjson.loads, done.stdout.splitlines())]
-    assert shown == [(None, 1498), (None, 1499), ("end", 1500)] and "neither JSON nor" in done.stderr
+    done, every = hitstream("tail", "results", "-n", 30, *where(run)), lines(run, "results")
+    assert list(map(orjson.loads, done.stdout.splitlines())) == every[-30:] and "neither JSON" in done.stderr
+    assert [line["seq"] for line in every if "kind" not in line] == list(range(len(log)))
 
 
 def test_a_relay_in_blocks_takes_over_from_a_history_in_blocks(embedded, run_name):
@@ -187,8 +187,9 @@ def test_forms_that_change_at_every_crash_give_the_ranks_of_evaluate(kafka_run, 
     models = ["raisgd", "popular-in-context"]
 
     def reached():
-        known = partitions_of(run.cluster, run.results) and lines(run, "results")
-        return min(max((r["seq"] for r in known or () if r["model"] == name), default=0) for name in models)
+        known = lines(run, "results") if partitions_of(run.cluster, run.results) else []
+        latest = {line["model"]: line["seq"] for line in known if "rank" in line}
+        return min(latest.get(name, 0) for name in models)
 
     for turn, pace in enumerate([3000, 2500, 3500, 3000, 10**6]):
         forms = [["--records", form, *where(run)] for form in ("blocks", "single")]

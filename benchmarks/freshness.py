@@ -13,7 +13,12 @@ from hitstream import Spec
 
 LOGS = ["onlineretail", "deskdrop"]
 DELAYS = {"none": 0, "1 minute": "1m", "10 minutes": "10m", "1 hour": "1h", "6 hours": "6h", "1 day": "1d"}
-GRID = {"factors": [32, 128], "regularization": [1, 10, 100], "alpha": [3, 30], "keep": [None, "30d", "7d"]}
+GRID = {
+    "factors": [32, 128],
+    "regularization": [1, 10, 100],
+    "alpha": [3, 30],
+    "keep": [None, "30d", "7d", "2d"],
+}
 SCORED, TUNED = 0.1, 0.03
 """The last share of a log is scored, and ALS is tuned on the share before it."""
 

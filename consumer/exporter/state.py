@@ -121,9 +121,14 @@ class RunState:
     def preferences(self) -> list[Preference]:
         return self.judge.preferences if self.judge else []
 
+    @property
+    def finished(self) -> bool:
+        ended = [health.ended for health in self.models.values() if not health.retired]
+        return bool(ended) and all(ended)
+
     def summary(self) -> Summary:
         return self.board.summary(
-            {name: model.facts() for name, model in self.models.items()}, self.problems()
+            {name: model.facts() for name, model in self.models.items()}, self.problems(), self.finished
         )
 
     def result(self, name: str) -> "ModelResult":

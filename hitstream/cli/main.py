@@ -22,6 +22,7 @@ from hitstream.cli.run import run
 from hitstream.cli.serve import judge, serve
 from hitstream.cli.status import retire, status, tail
 from hitstream.cli.study import audit, reproduce, tune
+from hitstream.cli.terminal.streams import lasting_streams
 from hitstream.cli.up import init, up
 from hitstream.errors import HitstreamError, Unreachable
 from hitstream.runs.channel import Failed, is_supervised, tell_parent
@@ -64,7 +65,8 @@ def main() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
     supervised = is_supervised()
     try:
-        app(prog_name="hitstream")
+        with lasting_streams():
+            app(prog_name="hitstream")
     except (HitstreamError, OSError) as error:
         tell_parent(Failed(str(error), isinstance(error, Unreachable)))
         sys.exit(1 if supervised else f"hitstream: {error}")

@@ -102,4 +102,4 @@ def _from_topics(run: "Run", state: Path | None, window: int, breakdown: LogOpti
             done = result.first + len(result.ranks)
             problems.append(f"{name} has not ended. This is its state after {done:,} events.")
     results = results_of_run(run, run_state.stream, models, problems, window, breakdown)
-    return replace(results, interleaving=run_state.preferences)
+    return replace(results, finished=run_state.finished, interleaving=run_state.preferences)

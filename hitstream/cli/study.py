@@ -11,7 +11,7 @@ import typer
 
 from hitstream.cli.evaluate import Threads
 from hitstream.cli.options.log import LogPath, ReadOptions
-from hitstream.cli.options.output import AsJson, OutputOptions, Overwrite, command_line, show
+from hitstream.cli.options.output import AsJson, OutputOptions, Overwrite, command_line, show, write_somewhere
 from hitstream.cli.options.protocol import Models, ProtocolOptions
 from hitstream.errors import HitstreamError
 
@@ -99,13 +99,13 @@ def audit(
     figures["command"] = command_line()
     page = audit_page(figures)
     figures["findings"] = page.conclusion
-    if out:
-        write_audit(figures, page, out, overwrite)
-        print(f"Open {out / 'audit.html'}.", file=sys.stderr)
     if json:
         print(as_json(figures), end="")
     else:
         show([section for section in page.sections if section.tables], *map(plain, page.conclusion))
+    if out:
+        write_somewhere(lambda folder: write_audit(figures, page, folder, overwrite), out)
+        print(f"Open {out / 'audit.html'}.", file=sys.stderr)
     if figures["failed"]:
         raise HitstreamError("\n".join(["Some runs failed.", *figures["failed"].values()]))
 

@@ -131,6 +131,7 @@ def _results(folder: Path, summary: Mapping[str, Any]) -> Results:
             description=summary["log"],
             titles=dict(more[TITLES].iter_rows()) if TITLES in more else {},
         ),
+        finished=summary.get("finished", True),
         interleaving=summary.get("interleaving", ()),
         **{key: summary[key] for key in same},
     )

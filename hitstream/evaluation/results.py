@@ -118,6 +118,8 @@ class Results:
     first: int = 0
     protocol: Protocol
     window: int = DEFAULT_WINDOW
+    finished: bool = True
+    """False for a look at a run that goes on."""
     seconds: float = 0.0
     failed: Mapping[str, str] = field(default_factory=dict)
     """The models that did not finish, and why. They are not among `models`."""
@@ -147,7 +149,7 @@ class Results:
             protocol = model.protocol or self.protocol
             board.join(name, incumbent=model.incumbent, start=model.first, protocol=protocol)
             board.add(name, model.first, model.ranks, self.groups[self._rows(model)])
-        summary = board.summary(self.models, [*self.problems, *self._regrouped()])
+        summary = board.summary(self.models, [*self.problems, *self._regrouped()], self.finished)
         ranks = {name: self.ranks_of(name) for name in self.models}
         return {
             **summary,

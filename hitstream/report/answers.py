@@ -10,6 +10,7 @@ from hitstream.scoreboard.breakdown import LEAST_EVENTS
 from hitstream.scoreboard.preference import Preference, side
 from hitstream.scoreboard.statistics import ALPHA
 from hitstream.scoreboard.summary import Lift, Part, Segment, Value
+from hitstream.scoreboard.wording import no_verdict
 
 ROLES: Final = {
     "incumbent": "stands for the lists that production served",
@@ -42,12 +43,10 @@ class Answers:
             found.append(Card("All events", self._lift_headline(lift), self._lift_detail(lift), _bars(rates)))
         for kind, part in self._parts.items():
             rates = {name: rate for name, rate in part["hit_rate"].items() if rate is not None}
-            found.append(Card(kind, _standing(part, len(rates)), self._shares(kind, part), _bars(rates)))
+            found.append(Card(kind, self._standing(part), self._shares(kind, part), _bars(rates)))
         if value := self._summary["value"]:
             shares = {name: model["share"] for name, model in value["models"].items()}
-            found.append(
-                Card(f"By {value['column']}", _standing(value, len(shares)), _worth(value), _bars(shares))
-            )
+            found.append(Card(f"By {value['column']}", self._standing(value), _worth(value), _bars(shares)))
         return found
 
     def sentences(self) -> list[str]:
@@ -162,6 +161,17 @@ class Answers:
         )
         return Section("Segments", text, [Table("segments", columns, rows, grouped=True)])
 
+    def _standing(self, part: Part | Value) -> str:
+        if not part["events"]:
+            return "There are none"
+        if part["winner"]:
+            return f"{part['winner']} wins"
+        if len(self._models) == 1:
+            return "There is no other model to compare"
+        if not part["leader"]:
+            return "No model leads"
+        return f"{part['leader']} leads, but it is {no_verdict(self._summary['finished'])}"
+
     def _hits(self, name: str) -> int:
         return sum(part["hits"][name] for part in self._parts.values())
 
@@ -178,7 +188,7 @@ class Answers:
         if lift["interval"]:
             low, high = (_percent(bound, "+") for bound in lift["interval"])
             text += f" The lift lies between {low} and {high}."
-        text += "" if lift["winner"] else " It is too early to tell that from chance."
+        text += "" if lift["winner"] else f" That {CHANCE}."
         return text + " That is on logged events, and is no A/B test." * (lift["role"] == "incumbent")
 
     def _shares(self, kind: str, part: Part) -> str:
@@ -201,16 +211,6 @@ def _favourite(found: Preference) -> str:
     if found["winner"]:
         return f"Visitors prefer {side(found['winner'])}"
     return "Too early to tell" if found["balanced"] else "No verdict"
-
-
-def _standing(part: Part | Value, models: int) -> str:
-    if not part["events"]:
-        return "There are none"
-    if part["winner"]:
-        return f"{part['winner']} wins"
-    if models == 1:
-        return "There is no other model to compare"
-    return f"{part['leader']} leads, but it is too early to tell" if part["leader"] else "No model leads"
 
 
 def _worth(value: Value) -> str:

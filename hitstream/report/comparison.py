@@ -23,7 +23,7 @@ from hitstream.report.page import Page, Section
 from hitstream.report.tables import CHANCE, COUNT, POINTS, RATE, Heading, Table
 from hitstream.scoreboard.statistics import ALPHA, CRITICAL
 from hitstream.scoreboard.timelines import mcnemar_timeline, moving_hit_rate
-from hitstream.scoreboard.wording import lead_first, marks
+from hitstream.scoreboard.wording import lead_first, marks, no_verdict
 
 STEPS: Final = 400
 """Points in each line, however long the stream."""
@@ -162,7 +162,7 @@ class Report:
                 pair["scored"],
                 (pair["difference"] or 0) * 100,
                 *([bound * 100 for bound in pair["interval"]] if pair["interval"] else [None, None]),
-                (pair["winner"] or "too early to tell") + marks(pair),
+                (pair["winner"] or no_verdict(self.results.finished)) + marks(pair),
             ]
             for names, pair in self.pairs.items()
         ]

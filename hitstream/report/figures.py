@@ -101,7 +101,7 @@ def verdict_figure(pairs: Mapping[Pair, Mapping[str, Any]]) -> Figure:
                 axes.plot(np.multiply(pair["interval"], 100), [row, row], color=colour, linewidth=2)
             axes.plot(pair["difference"] * 100, row, "o", color=colour, markerfacecolor=face)
         _name_rows(axes, list(pairs))
-        axes.set_xlabel("Lead of the first model, in points of hit rate. Hollow: too early to tell")
+        axes.set_xlabel("Lead of the first model, in points of hit rate. Hollow: no verdict")
 
     return _figure("verdicts", "Differences in hit rate, with their intervals", 0.7 + 0.25 * len(pairs), draw)
 

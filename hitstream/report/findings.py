@@ -20,7 +20,7 @@ AUDIT_FILES: Final = (
     *table_files("audit-tables", "baselines leaks noise order seeds"),
 )
 MODEL: Final = Heading("Model")
-BEATS: Final = {True: "beats it", False: "loses to it", None: "too early to tell"}
+BEATS: Final = {True: "beats it", False: "loses to it", None: "undecided"}
 
 
 def audit_page(audit: Figures) -> Page:
@@ -70,7 +70,7 @@ def _findings(audit: Figures) -> Iterator[str]:
             name: model["against_baseline"] for name, model in models.items() if model["against_baseline"]
         }
         parts = [f"The best simple baseline is {best}, with a {measure} of {audit['baselines'][best]:.4f}."]
-        for beats, label in ((True, "Better than it"), (False, "Worse than it"), (None, "Too early to tell")):
+        for beats, label in ((True, "Better than it"), (False, "Worse than it"), (None, "Undecided")):
             if names := [name for name, verdict in verdicts.items() if verdict["beats"] is beats]:
                 parts.append(f"{label}: {', '.join(names)}.")
         yield " ".join(parts)

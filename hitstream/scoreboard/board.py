@@ -90,17 +90,19 @@ class Scoreboard:
         stored = self.stored(model)
         return stored.read_groups(stored.span())
 
-    def standings(self, retired: Set[str] = frozenset()) -> Standings:
+    def standings(self, retired: Set[str] = frozenset(), finished: bool = False) -> Standings:
         """`retired` models are in no pair, so they take no share of the verdicts' chance of error."""
         self._advance()
         models = {name: entrant.statistics.figures() for name, entrant in self._models.items()}
         compared = sorted(filter(retired.isdisjoint, self._pairs))
-        pairs = [self._pair(a, b, len(compared)) for a, b in compared]
-        return {"models": models, "pairs": pairs, "conclusion": conclusion(models, pairs, retired)}
+        pairs = [self._pair(a, b, len(compared), finished) for a, b in compared]
+        return {"models": models, "pairs": pairs, "conclusion": conclusion(models, pairs, retired, finished)}
 
-    def summary(self, facts: Mapping[str, ModelFacts], problems: Sequence[str] = ()) -> Summary:
+    def summary(
+        self, facts: Mapping[str, ModelFacts], problems: Sequence[str] = (), finished: bool = False
+    ) -> Summary:
         """The standings, with what else is known of each model."""
-        standings = self.standings({name for name, model in facts.items() if model.retired})
+        standings = self.standings({name for name, model in facts.items() if model.retired}, finished)
         models, notes = dict[str, ModelSummary](), list[str]()
         for name, model in facts.items():
             notes += model_notes(name, model)
@@ -126,6 +128,7 @@ class Scoreboard:
             window=self.window,
             first=first,
             events=max((model["first"] + model["events"] for model in models.values()), default=0) - first,
+            finished=finished,
             models=models,
             pairs=standings["pairs"],
             conclusion=standings["conclusion"],
@@ -189,7 +192,7 @@ class Scoreboard:
         for number, statistics in enumerate(self._pairs.values()):
             yield f"pair{number}", statistics
 
-    def _pair(self, a: str, b: str, pairs: int) -> Pair:
+    def _pair(self, a: str, b: str, pairs: int, finished: bool) -> Pair:
         one, other = self._models[a], self._models[b]
         pair = Pair(
             **self._pairs[a, b].figures(a, b, pairs),
@@ -197,4 +200,4 @@ class Scoreboard:
             differs=[term for term in ("start", "protocol") if getattr(one, term) != getattr(other, term)],
             statement="",
         )
-        return pair | {"statement": statement(pair)}
+        return pair | {"statement": statement(pair, finished)}

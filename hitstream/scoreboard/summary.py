@@ -89,6 +89,8 @@ class Overview(TypedDict):
     window: int
     first: int
     events: int
+    finished: bool
+    """No more results will come."""
     pairs: list[Pair]
     conclusion: str
     problems: list[str]

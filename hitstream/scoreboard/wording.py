@@ -27,10 +27,15 @@ def marks(pair: Pair) -> str:
     return "".join(f" ({mark})" for mark in found)
 
 
-def statement(pair: Pair) -> str:
-    """Who of two is better, and by how much; or that it is too early to tell."""
+def no_verdict(finished: bool) -> str:
+    """Waiting can settle only a stream that goes on."""
+    return "undecided" if finished else "too early to tell"
+
+
+def statement(pair: Pair, finished: bool = False) -> str:
+    """Who of two is better, and by how much; or that there is no verdict."""
     if not pair["scored"]:
-        return f"{pair['a']} and {pair['b']} have no scored event in common yet."
+        return f"{pair['a']} and {pair['b']} have no scored event in common{'' if finished else ' yet'}."
     pair = lead_first(pair)
     ahead, behind = pair["a"], pair["b"]
     lead = f"{(pair['difference'] or 0) * 100:.2f} points of HitRate@{pair['cutoff']}"
@@ -41,7 +46,8 @@ def statement(pair: Pair) -> str:
         text = f"{ahead} {beats} {behind} by {lead} ({basis})."
     else:
         state = f"{ahead} is ahead by {lead}" if pair["difference"] else "they are level"
-        text = f"It is too early to tell {ahead} from {behind}: {state} ({basis})."
+        which = f"between {ahead} and {behind}" if finished else f"{ahead} from {behind}"
+        text = f"It is {no_verdict(finished)} {which}: {state} ({basis})."
     if pair["rests_on_few_users"]:
         text += " That lead rests on too few users."
     if pair["differs"]:
@@ -73,7 +79,10 @@ def model_notes(name: str, model: ModelFacts) -> Iterator[str]:
 
 
 def conclusion(
-    models: Mapping[str, ModelFigures], pairs: Sequence[Pair], retired: Set[str] = frozenset()
+    models: Mapping[str, ModelFigures],
+    pairs: Sequence[Pair],
+    retired: Set[str] = frozenset(),
+    finished: bool = False,
 ) -> str:
     """How the best model stands: against its closest rival, against production, and where a caveat holds."""
     if (best := best_model(models, pairs, retired)) is None:
@@ -89,7 +98,7 @@ def conclusion(
     own.sort(key=lambda pair: (not pair["scored"], pair["winner"] == best, _lead(best, pair)))
     closest, *rest = own
     notable = [pair for pair in rest if pair["logged"] or pair["differs"] or not pair["scored"]]
-    return " ".join([*_headline(best, own), *(pair["statement"] for pair in (closest, *notable))])
+    return " ".join([*_headline(best, own, finished), *(pair["statement"] for pair in (closest, *notable))])
 
 
 def best_model(models: Mapping[str, ModelFigures], pairs: Sequence[Pair], retired: Set[str]) -> str | None:
@@ -106,17 +115,18 @@ def _scoring(models: Mapping[str, ModelFigures], retired: Set[str]) -> list[str]
     return sorted(name for name, model in models.items() if model["scored"] and name not in retired)
 
 
-def _headline(best: str, own: Sequence[Pair]) -> list[str]:
+def _headline(best: str, own: Sequence[Pair], finished: bool) -> list[str]:
     beaten = [pair["b"] if pair["a"] == best else pair["a"] for pair in own if pair["winner"] == best]
     logged = any(pair["logged"] for pair in own)
     if len(beaten) == len(own):
         if logged:
             return [f"{best} predicts logged events better than every other model."] if own[1:] else []
         return [f"{best} wins against every other model." if own[1:] else f"{best} wins."]
+    nobody = "There is no overall winner" + " yet" * (not finished)
     if beaten:
         beats = "predicts logged events better than" if logged else "beats"
-        return [f"There is no overall winner yet; {best} {beats} {', '.join(beaten)}."]
-    return ["There is no overall winner yet."] if own[1:] else []
+        return [f"{nobody}; {best} {beats} {', '.join(beaten)}."]
+    return [f"{nobody}."] if own[1:] else []
 
 
 def _basis(pair: Pair) -> str:

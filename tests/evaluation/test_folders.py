@@ -96,7 +96,7 @@ def test_a_write_that_fails_halfway_leaves_the_old_results(folder, monkeypatch):
 
     before = contents(folder)
     monkeypatch.setattr(pl.LazyFrame, "sink_parquet", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(HitstreamError, match=r"Cannot write into .*: No space"):
         write_results(planted({"new": 0.1}), folder, overwrite=True)
     assert contents(folder) == before
 

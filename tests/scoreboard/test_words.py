@@ -1,12 +1,15 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from rich.console import Console
 
 from hitstream.cli.terminal.tables import final_table, live_table, progress_line
+from hitstream.report.comparison import write_report
 from hitstream.scoreboard.board import Scoreboard
 from hitstream.scoreboard.summary import ModelFacts
+from tests.study.support import planted
 
 
 def summary_of(events=20_000, logged=None, late=None, users=64, **percents):
@@ -78,10 +81,22 @@ def test_nobody_is_said_to_beat_production_whatever_it_is_called(others, percent
     assert not re.search("wins|beats shop|shop beats", conclusion)
 
 
+@pytest.mark.parametrize("rates", [{"a": 0.3, "b": 0.3}, {"a": 0.9, "b": 0.9, "c": 0.1}])
+def test_a_finished_log_is_undecided_and_a_live_run_too_early(rates, tmp_path):
+    results = planted(rates, 5000)
+    write_report({"": results}, tmp_path)
+    for text in (shown(final_table(results.summary())), (tmp_path / "report.html").read_text()):
+        assert "undecided" in text and not re.search(r"too early|\byet\b", text)
+    live = shown(final_table(replace(results, finished=False).summary()))
+    assert "too early" in live and "undecided" not in live
+
+
 def test_the_final_table_puts_the_verdict_beside_mcnemar_within_80_columns():
     text = shown(final_table(summary_of(**{"popular-in-context": 10, "raisgd": 15})))
     assert re.search(r"\nraisgd +20,000( +0\.1500){5} .*\npopular-in-context +20,000( +0\.1000){5}", text)
-    assert re.search(r"raisgd vs popular-in-context +\+5\.00 +\+4\.35 to \+5\.65 +better +250\.0\*", text)
+    assert re.search(
+        r"raisgd over popular-in-context by 5\.00 +4\.35 to 5\.65 +raisgd wins +raisgd 250\.0\*", text
+    )
 
 
 def test_names_stay_text_and_a_stalled_model_is_plain_to_see():

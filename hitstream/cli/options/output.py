@@ -53,7 +53,7 @@ class OutputOptions:
         from rich.text import Text
 
         from hitstream.cli.terminal.tables import final_table, plain, section_tables
-        from hitstream.evaluation.folders import as_json, write_results
+        from hitstream.evaluation.folders import as_json
         from hitstream.report.answers import Answers
         from hitstream.report.findings import experiment_sections
 
@@ -72,15 +72,38 @@ class OutputOptions:
                 )
                 took = f" in {results.seconds:,.1f} s" if results.seconds else ""
                 print(f"{len(results.events):,} events{took}")
-        finally:  # a closed pipe must not cost the folder
+        finally:  # Ctrl-C while a pager holds the output must not cost the folder
             if self.out and results.models:
-                from hitstream.report.comparison import write_report
-
-                write_results(results, self.out, self.overwrite)
-                write_report({str(self.out): results}, self.out)
-                print(f"The results are in {self.out}. Open {self.out / 'report.html'}.", file=sys.stderr)
+                self._store(results, self.out)
         if results.failed:
             raise HitstreamError(results.failure())
+
+    def _store(self, results: "Results", out: Path) -> None:
+        from hitstream.evaluation.folders import write_results
+        from hitstream.report.comparison import write_report
+
+        def write(folder: Path) -> None:
+            write_results(results, folder, self.overwrite)
+            write_report({str(folder): results}, folder)
+
+        write_somewhere(write, out)
+        print(f"The results are in {out}. Open {out / 'report.html'}.", file=sys.stderr)
+
+
+def write_somewhere(write: Callable[[Path], None], folder: Path) -> None:
+    """The work may have taken hours, so what a full disk refuses goes to a temporary folder before the error."""
+    import tempfile
+
+    from hitstream.evaluation.staging import NotWritten
+
+    try:
+        write(folder)
+    except NotWritten as error:
+        try:
+            write(spare := Path(tempfile.mkdtemp(prefix="hitstream-results-")))
+        except (NotWritten, OSError):
+            raise HitstreamError(f"{error} Make room, or give another --out.") from None
+        raise HitstreamError(f"{error} The results are in {spare} instead.") from None
 
 
 def command_line() -> str:

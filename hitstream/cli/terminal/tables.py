@@ -11,7 +11,7 @@ from rich.text import Text
 from hitstream.consumer.exporter.summary import LiveModel, LiveSummary
 from hitstream.identity import is_remote
 from hitstream.scoreboard.summary import ModelSummary, Overview, Pair, Summary
-from hitstream.scoreboard.wording import lead_first, marks
+from hitstream.scoreboard.wording import lead_first, marks, no_verdict
 
 if TYPE_CHECKING:
     from hitstream.report.page import Section
@@ -42,7 +42,9 @@ def final_table(summary: Summary, more: Sequence[Table | Text] = ()) -> Group:
     ]
     deepest = [f"NDCG@{cutoff}" for cutoff in cutoffs[-1:]]
     header = ["Model", "Scored", *(f"HR@{cutoff}" for cutoff in cutoffs), *deepest, "CPU s"]
-    return Group(*table(header, rows), *_pairs(summary["pairs"]), *more, *_words(summary))
+    return Group(
+        *table(header, rows), *_pairs(summary["pairs"], summary["finished"]), *more, *_words(summary)
+    )
 
 
 def live_table(summary: LiveSummary) -> Group:
@@ -64,7 +66,7 @@ def live_table(summary: LiveSummary) -> Group:
         leader = next(name for name, model in models if not model["retired"])
         pairs = [pair for pair in pairs if leader in (pair["a"], pair["b"])]
     note = Text(f"Hit rates are over the last {summary['window']:,} scored events.", "dim")
-    return Group(*table(header, rows, note), *_pairs(pairs), *_words(summary))
+    return Group(*table(header, rows, note), *_pairs(pairs, summary["finished"]), *_words(summary))
 
 
 def progress_line(summary: LiveSummary) -> str:
@@ -89,21 +91,29 @@ def section_tables(sections: Iterable["Section"]) -> list[Table | Text]:
     return parts
 
 
-def _pairs(pairs: Sequence[Pair]) -> list[Table | Text]:
+def _pairs(pairs: Sequence[Pair], finished: bool) -> list[Table | Text]:
     rows = [
         [
-            f"{pair['a']} vs {pair['b']}",
-            NOTHING if pair["difference"] is None else f"{pair['difference'] * 100:+.2f}",
-            " to ".join(f"{bound * 100:+.2f}" for bound in pair["interval"] or ()) or NOTHING,
-            ("better" if pair["winner"] else "too early") + marks(pair),
-            f"{'-' * (pair['leader'] == pair['b'])}{pair['mcnemar']:,.1f}{'*' * pair['significant']}",
+            _lead(pair),
+            " to ".join(f"{bound * 100:.2f}" for bound in pair["interval"] or ()) or NOTHING,
+            (f"{pair['winner']} wins" if pair["winner"] else no_verdict(finished).removesuffix(" to tell"))
+            + marks(pair),
+            f"{pair['leader']} {pair['mcnemar']:,.1f}{'*' * pair['significant']}"
+            if pair["leader"]
+            else "level",
         ]
         for pair in sorted(map(lead_first, pairs), key=lambda pair: -(pair["difference"] or 0))
     ]
     cutoffs = {pair["cutoff"] for pair in pairs}
-    points = f"Points@{cutoffs.pop()}" if len(cutoffs) == 1 else "Points"
-    note = Text("McNemar is over the window: * above 6.635, negative where the second leads.", "dim")
-    return table(["Pair", points, "99% interval", "Verdict", "McNemar"], rows, note)
+    lead = f"Lead, in points of HR@{cutoffs.pop()}" if len(cutoffs) == 1 else "Lead, in points"
+    note = Text("Lately: who leads in the window, with McNemar's statistic; * above 6.635.", "dim")
+    return table([lead, "99% interval", "Verdict", "Lately"], rows, note)
+
+
+def _lead(pair: Pair) -> str:
+    if pair["difference"]:
+        return f"{pair['a']} over {pair['b']} by {pair['difference'] * 100:.2f}"
+    return f"{pair['a']} and {pair['b']}: {'level' if pair['scored'] else 'no events'}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], *notes: Text) -> list[Table | Text]:

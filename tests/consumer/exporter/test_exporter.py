@@ -142,6 +142,7 @@ def test_the_final_figures_are_those_of_evaluate(run, tmp_path):
         for spec, shard in [(specs[1], (1, 2)), (specs[0], (0, 1)), (specs[1], (0, 2))]:
             consume(run, spec, Protocol(), shard=shard)
         reached(url, run, popular=2000, fading=2000)
+        until(lambda: summary(url, run)["finished"])
         live, offline = summary(url, run), evaluate(log, specs, progress=False).summary()
     assert (live["pairs"], live["conclusion"]) == (offline["pairs"], offline["conclusion"])
     for name, model in offline["models"].items():

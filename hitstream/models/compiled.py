@@ -46,6 +46,7 @@ class CompiledModel(BuiltIn, ABC):
         self.state = self.allocate(self._room)
         self._coded: CodedVocabulary | None = None
         self._entries: dict[Any, Any] = {}
+        self._first_rows: dict[str, dict[str, int]] = {}
         self._lock = RLock()  # queries share the working space
         self._attributes = {*vars(self), "_attributes", "details", "operations"}
 
@@ -184,12 +185,17 @@ class CompiledModel(BuiltIn, ABC):
         return Sizes(*[room if need <= fullest * room else need + need // 2 + 1 for need, room in pairs])
 
     def _clear_rows(self, size: str, rows: NDArray[np.intp]) -> None:
-        """In every table that follows this field of `Sizes`."""
         self._make_room()
-        bare, longer = (dict(lasting(self.allocate(Sizes(**{size: count})))) for count in (0, 1))
-        for name, table in lasting(self.state):
-            if len(longer[name]) > len(bare[name]):
-                table[len(bare[name]) + rows] = 0
+        for table in self._tables_by(size):
+            table[rows] = 0
+
+    def _tables_by(self, size: str) -> list[NDArray[Any]]:
+        """Views of the saved tables that follow this field of `Sizes`, in which row n is that of number n."""
+        if size not in self._first_rows:
+            bare, longer = (dict(lasting(self.allocate(Sizes(**{size: count})))) for count in (0, 1))
+            self._first_rows[size] = {name: len(bare[name]) for name in bare if len(longer[name]) > len(bare[name])}
+        tables = dict(lasting(self.state))
+        return [tables[name][first:] for name, first in self._first_rows[size].items()]
 
     def _erase(self, user: int) -> None:
         self.call(_forget, user)

@@ -79,7 +79,7 @@ class Prequential:
     @property
     def waiting(self) -> int:
         """Events that were tested, and are not yet due to be learned."""
-        return len(self.planner.waiting)
+        return self.planner.waiting
 
     def unmatched_types(self) -> str | None:
         """At a stream's end: why `score_on` or `learn_on` made no sense on it, if so."""
@@ -161,7 +161,7 @@ class Prequential:
                 self.announce({notice.id: notice.attributes})
             return
         if (user := vocabulary.users.numbers.get(notice.id)) is not None:
-            self.planner.erase(user)
+            self.runner.drop_waiting(self.planner.erase(user))
         self.runner.erase(notice.id)
 
     def snapshot(self) -> tuple[dict[str, Any], Arrays] | None:
@@ -170,7 +170,7 @@ class Prequential:
             return None
         identity = asdict(self.spec.identity(self.protocol)) | {"protocol": self.protocol.as_dict()}
         meta = {"version": STATE_VERSION, **identity, "name": self.spec.name, "counts": self.counts}
-        vocabulary, planner = self.runner.vocabulary.snapshot(), self.planner.snapshot()
+        vocabulary, planner = self.runner.vocabulary.snapshot(self.planner.orphans()), self.planner.snapshot()
         return meta, under("model", model) | under("ids", vocabulary) | under("protocol", planner)
 
     def restore(self, meta: dict[str, Any], arrays: Arrays) -> None:

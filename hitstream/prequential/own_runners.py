@@ -88,8 +88,11 @@ class OwnRunner(Runner):
         if user in self.vocabulary.users.numbers:
             with self._naming_the_model(lambda: "on an erasure"):
                 self._drop(user)
-        self._waiting = {seq: event for seq, event in self._waiting.items() if event.user != user}
         super().erase(user)
+
+    def drop_waiting(self, events: list[int]) -> None:
+        for seq in events:
+            del self._waiting[seq]
 
     def snapshot(self) -> Arrays | None:
         if not isinstance(self.model, Stateful):

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, packed, unpacked, with_room
 from hitstream.errors import HitstreamError
-from hitstream.events import Attributes, Block, Codes, Column, Detail
+from hitstream.events import Attributes, Block, Codes, Column, Detail, first_appearances
 from hitstream.models.tables.queue import empty_queue
-from hitstream.models.tables.vocabulary import SET_KINDS, Vocabulary
+from hitstream.models.tables.vocabulary import SET_KINDS, STRANGER, Vocabulary
 from hitstream.prequential.clock import new_clock
 from hitstream.prequential.rules import Arrivals, drop_from_queue, insert_seen, plan
 from hitstream.prequential.state import COUNTERS, USER, ProtocolState, Rules
 from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, MOST_SAMPLES, RANK, STEP, Steps
 from hitstream.prequential.waiting import Renumbering
 from hitstream.protocol import Protocol
-from hitstream.ranking.candidates import SEEN, Seen
+from hitstream.ranking.candidates import NONE_LISTED, SEEN, Seen
 
 MOST_TYPES_LISTED: Final = 100
 
@@ -67,6 +67,8 @@ class Planner:
             context_known=np.zeros(0, np.bool_),
             seen=np.zeros(1, SEEN),
             waiting=np.zeros(0, STEP),
+            waiting_users=np.zeros(0, np.int32),
+            blanks=np.zeros(1, np.int64),
             free_slots=np.zeros(MOST_SAMPLES * takes_samples, np.int32),
         )
         self.state.counters["latest_learned"] = -inf
@@ -78,14 +80,23 @@ class Planner:
         return int(self.state.counters["items"][0])
 
     @property
-    def waiting(self) -> Steps:
+    def waiting(self) -> int:
+        return len(self._queue) - self.state.blanks.item()
+
+    @property
+    def _queue(self) -> Steps:
+        """A view of the steps that wait, and of the blanks among them."""
         counters = self.state.counters[0]
         return self.state.waiting[counters["first_waiting"] : counters["end_of_waiting"]]
 
     def waiting_items(self, user: int) -> list[str]:
         """Those of the user's events that wait, oldest first."""
-        waiting = self.waiting
-        return self.vocabulary.names_of(waiting["item"][waiting["user"] == user])
+        return self.vocabulary.names_of(self.state.waiting["item"][self._places_of(user)])
+
+    def orphans(self) -> list[int]:
+        """The new items that only erased events had. They go when the new items are next renumbered."""
+        new = np.arange(self.items, len(self.vocabulary.items.names))
+        return new[~np.isin(new, self._queue["item"])].tolist() if len(new) else []
 
     def seen_by(self, user: int) -> Seen:
         return Seen(self.state.seen, self.state.users["lifetime"][user].item())
@@ -103,10 +114,8 @@ class Planner:
         unlearned = np.arange(learned, len(vocabulary.items.names), dtype=np.int32)
         items = Renumbering(learned, unlearned.copy(), unlearned.copy())
         count = plan(self._rules, self.state, vocabulary.sets["context"].sets, events, items, self._steps)
-        if items.old.tobytes() != unlearned.tobytes():
-            vocabulary.renumber_items(learned, [vocabulary.items.names[item] for item in items.old.tolist()])
-            waiting = self.waiting["item"]
-            waiting[waiting >= learned] = items.new[waiting[waiting >= learned] - learned]
+        if last or items.old.tobytes() != unlearned.tobytes():
+            self._renumber_new_items(learned, items.old[: self.items - learned])
         counters = self.state.counters[0]
         vocabulary.learned_items, vocabulary.samples = self.items, int(counters["sample_slots"])
         vocabulary.latest_time = float(counters["latest_learned"])
@@ -118,7 +127,8 @@ class Planner:
         new = list(
             compress(announced, (vocabulary.items.find(list(announced)).view(np.uint32) >= learned).tolist())
         )
-        self._renumber_unlearned(new)
+        if new:
+            self._renumber_new_items(learned, vocabulary.items.add(new))
         steps = np.zeros(len(new), STEP)
         steps["acts"], steps["item"] = ANNOUNCE, np.arange(learned, learned + len(new))
         steps["items"], steps["time"] = steps["item"], max(vocabulary.latest_time, 0)
@@ -135,20 +145,23 @@ class Planner:
             users = steps["user"][steps["acts"] == FORGET]
             self.vocabulary.users.release(set(users[self.state.users["lifetime"][users] == 0].tolist()))
 
-    def erase(self, user: int) -> None:
-        """The caller releases the user's number."""
+    def erase(self, user: int) -> list[int]:
+        """Returns the numbers of the events that now wait no more. The caller releases the user's number."""
         if self.protocol.forget_after is not None:
             drop_from_queue(self.state.idle, user)
-        self.state.users[user] = 0
-        if (theirs := self.waiting["user"] == user).any():
-            self._keep_waiting(self.waiting[~theirs], 0)
-            self._list_free_slots()
-            self._renumber_unlearned([])  # an item that only those events had is no longer known
+        state, places = self.state, self._places_of(user)
+        theirs, blanks = state.waiting[places], np.zeros(len(places), STEP)
+        blanks["time"], blanks["item"] = theirs["time"], -1
+        state.users[user], state.waiting[places], state.waiting_users[places] = 0, blanks, STRANGER
+        state.blanks[0] += len(places)
+        slots, free = theirs["sample"][theirs["sample"] > 0], state.counters["free_slots"].item()
+        state.free_slots[free : free + len(slots)], state.counters["free_slots"] = slots, free + len(slots)
+        return theirs["seq"].tolist()  # type: ignore[no-any-return]
 
     def drop_waiting(self) -> None:
         """For a model that is taken out of its stream."""
-        self._keep_waiting(self.waiting[:0], 0)
-        self._renumber_unlearned([])
+        self._keep_waiting(self._queue[:0], 0)
+        self._renumber_new_items(self.items, NONE_LISTED)
 
     def snapshot(self) -> Arrays:
         sizes = self.vocabulary.sizes()
@@ -160,7 +173,7 @@ class Planner:
             "idle": self.state.idle[: sizes.users + 1],
             "context_known": self.state.context_known[: sizes.context_values],
             "seen": self._seen_by_known_users(),
-            "waiting": self.waiting,
+            "waiting": self._without_blanks(),
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -172,12 +185,20 @@ class Planner:
         self._keep_seen(self.state.seen, 0)
         self._list_free_slots()
 
-    def _renumber_unlearned(self, first: list[str]) -> None:
-        """These take the next numbers, and the new items of the events that wait follow."""
-        items, unlearned = self.waiting["item"], self.waiting["item"] >= self.items
-        names = [self.vocabulary.items.names[item] for item in items[unlearned].tolist()]
-        self.vocabulary.renumber_items(self.items, first + names)
-        items[unlearned] = self.vocabulary.items.find(names)
+    def _renumber_new_items(self, first: int, front: Codes) -> None:
+        """Of the items from `first` on, those in `front` come first, and those of the events that wait follow."""
+        names, waiting = self.vocabulary.items.names, self._queue["item"]
+        new = np.flatnonzero(waiting >= first)
+        order, places = first_appearances(np.concatenate([front, waiting[new]]) - first, len(names) - first)
+        waiting[new] = first + places[len(front) :]
+        self.vocabulary.renumber_items(first, [names[first + item] for item in order.tolist()])
+
+    def _places_of(self, user: int) -> NDArray[np.intp]:
+        first, end = (self.state.counters[name].item() for name in ("first_waiting", "end_of_waiting"))
+        return first + (self.state.waiting_users[first:end] == user).nonzero()[0]  # type: ignore[no-any-return]
+
+    def _without_blanks(self) -> Steps:
+        return self._queue[self._queue["acts"] != 0] if self.state.blanks[0] else self._queue
 
     def _number_ids(self, block: Block) -> tuple[Codes, Codes, Codes]:
         users, items = self.vocabulary.users, self.vocabulary.items
@@ -234,9 +255,9 @@ class Planner:
             context_known=with_room(state.context_known, len(self.vocabulary.sets["context"].values)),
         )
         seen, end = int(state.counters["seen"][0]), int(state.counters["end_of_waiting"][0])
-        to_learn = events + len(self.waiting)
+        to_learn = events + self.waiting
         if self._rules.waits and end + events >= len(state.waiting):
-            self._keep_waiting(self.waiting, to_learn)
+            self._keep_waiting(self._without_blanks(), to_learn)
         if self.protocol.exclude_seen and 3 * (seen + to_learn) > 2 * len(state.seen):
             self._keep_seen(self._seen_by_known_users(), to_learn)
         to_forget = users + events if self.protocol.forget_after else 0
@@ -245,11 +266,13 @@ class Planner:
             self._steps = np.empty(2 * most + 1, STEP)
 
     def _keep_waiting(self, steps: Steps, room: int) -> None:
-        self.state = self.state._replace(waiting=with_room(steps.copy(), len(steps) + room + 1))
+        waiting, users = (with_room(rows, len(steps) + room + 1) for rows in (steps, steps["user"]))
+        self.state = self.state._replace(waiting=waiting, waiting_users=users)
+        self.state.blanks[0] = 0
         self.state.counters["first_waiting"], self.state.counters["end_of_waiting"] = 0, len(steps)
 
     def _list_free_slots(self) -> None:
-        free = np.setdiff1d(np.arange(1, self.state.counters["sample_slots"][0] + 1), self.waiting["sample"])
+        free = np.setdiff1d(np.arange(1, self.state.counters["sample_slots"][0] + 1), self._queue["sample"])
         self.state.free_slots[: len(free)], self.state.counters["free_slots"] = free, len(free)
 
     def _seen_by_known_users(self) -> NDArray[Any]:

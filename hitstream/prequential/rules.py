@@ -19,6 +19,7 @@ from hitstream.prequential.state import ProtocolState, Rules
 from hitstream.prequential.steps import FORGET, LEARN, RANK, SAMPLE
 from hitstream.prequential.waiting import (
     Renumbering,
+    earliest_waiting,
     learn_what_is_due,
     note_learned,
     pull_back_wrong_times,
@@ -71,7 +72,7 @@ def plan(
                 # pause without a delay, and little harm if the time is wrong.
                 believed_up_to = clock.time - rules.learn_delay
                 if votes:
-                    believed_up_to = max(believed_up_to, state.waiting[counters.first_waiting].time)
+                    believed_up_to = max(believed_up_to, earliest_waiting(state))
             count = learn_what_is_due(rules, state, items, time, believed_up_to, seq, steps, count)
         if rules.forget_after < np.inf:
             count = _forget_the_idle(rules, state, user, seq, steps, count)

@@ -71,13 +71,17 @@ class Runner(ABC):
     def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:  # noqa: B027
         """See `CompiledModel.grow_ahead`."""
 
-    def warm_up(self) -> None:  # noqa: B027 (a runner need not have compiled code)
+    def warm_up(self) -> None:
         """Compile what an empty block does not."""
+        self.vocabulary.holders["context"].erase("")
 
     def warm_up_queries(self) -> None:
         """Build and compile what the first query would. An own model is not called."""
         vocabulary = self.vocabulary
         vocabulary.items_by_value(), vocabulary.users.numbers, vocabulary.items.numbers
+
+    def drop_waiting(self, events: list[int]) -> None:  # noqa: B027 (a runner need not keep events)
+        """The events with these numbers will not be learned."""
 
     def erase(self, user: str) -> None:
         if (number := self.vocabulary.users.numbers.get(user)) is not None:
@@ -116,6 +120,7 @@ class CompiledRunner(Runner):
         self.model.grow_ahead(steps, queries)
 
     def warm_up(self) -> None:
+        super().warm_up()
         self.model.compile_erasure()
 
     def warm_up_queries(self) -> None:

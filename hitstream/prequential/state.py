@@ -52,5 +52,9 @@ class ProtocolState(NamedTuple):
     context_known: NDArray[np.bool_]
     seen: NDArray[Any]
     waiting: NDArray[Any]
-    """Steps that are yet to be learned, in order of time."""
+    """Steps that are yet to be learned, in order of time. One whose user was erased stays, blank but for its time."""
+    waiting_users: Codes
+    """Their users once more, side by side, which is many times quicker to search."""
+    blanks: NDArray[np.int64]
+    """One number: how many of them are blank."""
     free_slots: Codes

@@ -45,12 +45,25 @@ def take_slot(state: ProtocolState) -> int:
 def sort_in(state: ProtocolState, place: int) -> None:
     """Move a waiting step in front of those with later times. The row behind the last is spare."""
     waiting, first, time = state.waiting, state.counters[0].first_waiting, state.waiting[place].time
+    users = state.waiting_users
     if place > first and waiting[place - 1].time > time:
         waiting[-1] = waiting[place]
         while place > first and waiting[place - 1].time > time:
-            waiting[place] = waiting[place - 1]
+            waiting[place], users[place] = waiting[place - 1], users[place - 1]
             place -= 1
         waiting[place] = waiting[-1]
+    users[place] = waiting[place].user
+
+
+@inlined
+def earliest_waiting(state: ProtocolState) -> float:
+    counters = state.counters[0]
+    while counters.first_waiting < counters.end_of_waiting:
+        if state.waiting[counters.first_waiting].acts:
+            return state.waiting[counters.first_waiting].time  # type: ignore[no-any-return]
+        counters.first_waiting += 1
+        state.blanks[0] -= 1
+    return -np.inf
 
 
 @inlined
@@ -106,6 +119,9 @@ def learn_what_is_due(
         if due.time >= now or due.time + rules.learn_delay > now or due.time > up_to:
             break
         counters.first_waiting += 1
+        if not due.acts:
+            state.blanks[0] -= 1
+            continue
         if count and steps[count - 1].seq == due.seq and steps[count - 1].time == due.time:
             count -= 1  # nothing has come between its test and now, so one step does both
             steps[count].acts |= LEARN

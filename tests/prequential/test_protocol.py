@@ -247,3 +247,15 @@ def test_options_give_the_protocol(options, expected):
 def test_options_that_make_no_protocol_are_refused(options, message):
     with pytest.raises(HitstreamError, match=message):
         ProtocolOptions(**options).protocol(1000)
+
+
+def test_erasing_a_user_moves_no_event_that_waits_and_saves_no_item_that_only_they_had():
+    engine = Prequential(Spec.of("popular"), Protocol(learn_delay=100))
+    answers(engine, [Event("bob", "tea", 1), Event("ann", "secret", 2), Event("ann", "tea", 3)])
+    queue = engine.planner.state.waiting
+    engine.apply(Notice("erase", "ann"))
+    assert (engine.waiting, engine.planner.state.waiting is queue) == (1, True)
+    assert not any(b"secret" in array.tobytes() for array in engine.snapshot()[1].values())
+    engine.finish()
+    engine.runner.model.learn(Event("bob", "jam", 4))
+    assert (engine.waiting, engine.recommend(Query("bob"), 5)) == (0, ["tea", "jam"])

@@ -62,7 +62,7 @@ class IdTable:
 
     def truncate(self, length: int) -> None:
         for name in self.names[length:]:
-            del self.numbers[name]
+            self.numbers.pop(name, None)
         del self.names[length:]
 
 

@@ -213,12 +213,15 @@ class Vocabulary:
         self._hidden[first:] = False
         self._marked, self._coded = min(self._marked, first), None
 
-    def snapshot(self) -> Arrays:
-        vocabulary = self.coded()
+    def snapshot(self, unnamed: Collection[int] = ()) -> Arrays:
+        """The `unnamed` items keep their rows, and their ids are left out."""
+        vocabulary, items = self.coded(), self.items.names[:] if unnamed else self.items.names
+        for item in unnamed:
+            items[item] = None
         arrays: Arrays = {
             "users": packed(self.users.names),
             "free_users": np.array(self.users.free, np.int32),
-            "items": packed(self.items.names),
+            "items": packed(items),
             "unavailable": packed(sorted(self.unavailable)),
             "set_of_user": vocabulary.set_of_user[: len(self.users.names)],
             "set_of_item": vocabulary.set_of_item[: len(self.items.names)],

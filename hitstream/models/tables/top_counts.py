@@ -57,12 +57,15 @@ def _count(head: Any, items: NDArray[Any], counts: NDArray[Any], item: Any, amou
         amount += counts[found - 1]
     else:
         found = head.used = np.uint32(min(head.used + 1, len(items)))
-    one = np.uint64(1)
-    at = np.uint64(found) - one
-    while at and counts[at - one] <= amount:
-        items[at], counts[at] = items[at - one], counts[at - one]
-        at -= one
-    items[at], counts[at] = item, amount
+    one, heavier = np.uint64(1), np.uint32(0)
+    last = np.uint64(found) - one
+    for slot in range(last):  # finding the place first lets the move run on vectors too
+        heavier = np.uint32(heavier + np.uint32(counts[slot] > amount))
+    for back in range(last - heavier):
+        items[last - back] = items[last - back - one]
+    for back in range(last - heavier):
+        counts[last - back] = counts[last - back - one]
+    items[heavier], counts[heavier] = item, amount
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from benchmarks.offline import LEARNERS, loaded, timed
 from hitstream import Event, Notice, Protocol, Spec
 from hitstream.events import Block
 from hitstream.prequential.engine import Prequential
+from hitstream.scoreboard.statistics import is_hit
 
 SHOP = Protocol(learn_on=("view", "buy"), score_on=("view", "buy"), learn_delay=600, forget_after=90 * 86400)
 
@@ -107,8 +109,44 @@ def shards(limit, count=4):
     target(f"ranking time of the slowest of {count} shards, over unsplit", slowest / ranking, at_most=0.35)
 
 
+def erasure(waiting=500_000):
+    """Each user has a context value of their own, and five events that wait."""
+    users = np.random.default_rng(0).integers(waiting // 5, size=waiting).tolist()
+    block = Block.of([Event(f"u{u}", f"i{n % 20_000}", n, {"ip": str(u)}) for n, u in enumerate(users)])
+    for kind in ("popular-in-context", "blend"):
+        engine = Prequential(Spec.of(kind), Protocol(learn_delay=waiting, score_from=waiting))
+        engine.warm_up()
+        engine.process(block)
+        seconds = [best_of(1, partial(engine.apply, Notice("erase", f"u{user}"))) for user in users[:200]]
+        copying = best_of(3, engine.planner.state.waiting[:waiting].copy)
+        print(f"{kind}: {1e3 * np.mean(seconds):.2f} ms to erase a user while {waiting:,} events wait")
+        target(f"{kind}: an erasure, over one copy of those events", np.mean(seconds) / copying, at_most=0.2)
+
+
+def blend_shards(limit, count=4):
+    """The engines take turns with each block, so that a busy machine slows all alike."""
+    rows = []
+    for name in REAL_LOGS:
+        log, split = loaded(name, limit), Spec.of("blend", networks=count)
+        engines = [Prequential(Spec.of("blend"), Protocol())]
+        engines += [Prequential(split, Protocol(), (index, count)) for index in range(count)]
+        seconds, hits = np.zeros((2, len(engines)))
+        for engine in engines:
+            engine.warm_up()
+        for block in log.stream(details=engines[0].details):
+            outcomes = [engine.process(block) for engine in engines]
+            seconds += [outcome.rank_seconds + outcome.learn_seconds for outcome in outcomes]
+            hits += [is_hit(outcome.ranks, 20).sum() for outcome in outcomes]
+        rows.append([name, seconds[1:].max() / seconds[0], 1 - hits[1:].sum() / hits[0]])
+        target(f"{name}: the slowest of {count} shards of blend, over unsplit", rows[-1][1], at_most=0.45)
+        target(f"{name}: the share of its hits that they lose", rows[-1][2], at_most=0.03)
+    table(f"`blend,networks={count}` in {count} shards, against `blend`", ["", "time", "hits lost"], rows)
+
+
 def main(limit=None):
     shop_options(limit)
     ties(limit)
     contexts()
     shards(limit)
+    blend_shards(limit)
+    erasure()

@@ -128,6 +128,12 @@ def consume(
         if is_blank and (setup.start or dict(origin.offsets)[0]):
             for notice in earlier_notices(run, setup.stream, setup.start):
                 engine.apply(notice)
+        if (
+            index == 0
+            and not spec.own
+            and (advice := spec.model_type.advice_on_shards(spec.settings, shards))
+        ):
+            log.warning(advice)
         kept = f"checkpoints in {folder.path}" if folder else "no checkpoints"
         log.info(
             f"{spec.name} reads {run.events} from event {reader.next_seq:,} under {described(protocol)}, "

@@ -31,7 +31,13 @@ class RunOptions:
     rate: Rate = None
     speed: Speed = None
     shards: Annotated[
-        int, typer.Option(metavar="N", min=1, max=64, help="Split each model's ranking over N processes.")
+        int,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=64,
+            help="Split each model's ranking over N processes. Give blend networks=N too.",
+        ),
     ] = 1
     hang_timeout: Annotated[
         str, typer.Option(metavar="DURATION", help="An own model fails if one call to it takes longer.")

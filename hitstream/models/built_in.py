@@ -25,3 +25,8 @@ class BuiltIn:
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = self.settings_type.checked(self.kind, settings)
+
+    @classmethod
+    def advice_on_shards(cls, settings: Mapping[str, Any], shards: int) -> str | None:
+        """What to change, if so many shards would gain little with these settings."""
+        return None

@@ -16,9 +16,9 @@ from hitstream.errors import Diverged
 from hitstream.events import Codes, Column, Detail, Event, Query, Ranking, as_id
 from hitstream.kernels.jit import SUPPLIED, TRUE, entry_point
 from hitstream.models.built_in import BuiltIn
-from hitstream.models.operations import Operations, coded_query, keep_attributes, target_of
+from hitstream.models.operations import UNNUMBERED, Operations, coded_query, keep_attributes, target_of
 from hitstream.models.tables.ids import Values
-from hitstream.models.tables.state import carried_over, carry_scratch_over, filled, lasting
+from hitstream.models.tables.state import carried_over, carry_scratch_over, corner, filled, lasting
 from hitstream.models.tables.vocabulary import PERSONAL_KINDS, STRANGER, CodedVocabulary, Sizes, Vocabulary
 from hitstream.ranking.candidates import NO_CANDIDATES, NONE_LISTED, NOTHING_SEEN, Candidates, Seen
 from hitstream.ranking.shortlist import Shortlist, empty_shortlist, sort_shortlist, start_shortlist
@@ -37,6 +37,8 @@ class CompiledModel(BuiltIn, ABC):
     details: frozenset[Detail] = frozenset()
     """The optional parts of an event that the model reads."""
     operations: Operations
+    turns = 1
+    """So many parts of the model take turns to rank and sample events, by their numbers."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
@@ -46,13 +48,13 @@ class CompiledModel(BuiltIn, ABC):
         self.state = self.allocate(self._room)
         self._coded: CodedVocabulary | None = None
         self._entries: dict[Any, Any] = {}
-        self._first_rows: dict[str, dict[str, int]] = {}
+        self._axes: dict[str, list[tuple[str, int, int]]] = {}
         self._lock = RLock()  # queries share the working space
         self._attributes = {*vars(self), "_attributes", "details", "operations"}
 
     @abstractmethod
     def allocate(self, size: Sizes) -> Any:
-        """The state of a model that has learned nothing. Only the first axis of an array may follow `size`."""
+        """The state of a model that has learned nothing. Only one axis of an array may follow `size`."""
 
     def learn(self, event: Event) -> None:
         """Take in one event."""
@@ -104,6 +106,9 @@ class CompiledModel(BuiltIn, ABC):
     def reserve(self, steps: int) -> None:
         """For a model whose tables grow with events, and not only with ids."""
 
+    def become_shard(self, index: int, shards: int) -> None:
+        """Before anything is learned: do without the parts whose turn never comes in this shard."""
+
     def compile_erasure(self) -> None:
         self._erase(STRANGER)
 
@@ -118,7 +123,7 @@ class CompiledModel(BuiltIn, ABC):
         """Views of the tables, without their spare rows. The vocabulary is not among them."""
         self._make_room()
         exact = dict(lasting(self.allocate(self.sizes())))
-        return {name: array[: len(exact[name])] for name, array in lasting(self.state)}
+        return {name: corner(array, exact[name].shape) for name, array in lasting(self.state)}
 
     def restore(self, arrays: Arrays) -> None:
         """Call this after restoring the vocabulary."""
@@ -191,11 +196,16 @@ class CompiledModel(BuiltIn, ABC):
 
     def _tables_by(self, size: str) -> list[NDArray[Any]]:
         """Views of the saved tables that follow this field of `Sizes`, in which row n is that of number n."""
-        if size not in self._first_rows:
+        if size not in self._axes:
             bare, longer = (dict(lasting(self.allocate(Sizes(**{size: count})))) for count in (0, 1))
-            self._first_rows[size] = {name: len(bare[name]) for name in bare if len(longer[name]) > len(bare[name])}
+            self._axes[size] = [
+                (name, axis, first)
+                for name, table in bare.items()
+                for axis, first in enumerate(table.shape)
+                if longer[name].shape[axis] > first
+            ]
         tables = dict(lasting(self.state))
-        return [tables[name][first:] for name, first in self._first_rows[size].items()]
+        return [tables[name].swapaxes(0, axis)[first:] for name, axis, first in self._axes[size]]
 
     def _erase(self, user: int) -> None:
         self.call(_forget, user)
@@ -239,7 +249,7 @@ def _learn(
     item_attributes: int,
     type: int,
 ) -> bool:
-    query = coded_query(vocabulary, user, time, context, user_attributes, items, no_items, TRUE)
+    query = coded_query(vocabulary, user, time, context, user_attributes, items, no_items, TRUE, UNNUMBERED)
     target = target_of(query, item, item_attributes, not TRUE, 0, type)
     if item < items:
         sample(state, settings, query, target)
@@ -260,7 +270,9 @@ def _recommend(
     candidates: Candidates,
     best: Shortlist,
 ) -> bool:
-    query = coded_query(vocabulary, user, time, context, user_attributes, candidates.items, recent, TRUE)
+    query = coded_query(
+        vocabulary, user, time, context, user_attributes, candidates.items, recent, TRUE, UNNUMBERED
+    )
     start_shortlist(best)
     sound: bool = shortlist(state, settings, query, candidates, best)
     sort_shortlist(best)

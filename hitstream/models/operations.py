@@ -4,11 +4,13 @@
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from hitstream.events import Codes
 from hitstream.kernels.jit import compiled, inlined, inlined_view, int64, specialised
 from hitstream.models.tables.vocabulary import CodedVocabulary
+
+UNNUMBERED: Final = -1
 
 
 class CodedQuery(NamedTuple):
@@ -25,6 +27,8 @@ class CodedQuery(NamedTuple):
     """Latest first."""
     wanted: bool
     """False for an event of a type that is only learned from. Whatever is ranked is wanted."""
+    seq: int
+    """The event's number, or UNNUMBERED outside a stream."""
 
 
 class Target(NamedTuple):
@@ -84,11 +88,20 @@ def coded_query(
     items: Any,
     recent: Codes,
     wanted: bool,
+    seq: Any,
 ) -> CodedQuery:
     """Without attributes of its own, it has the user's last ones."""
     attributes = user_attributes if user_attributes else vocabulary.set_of_user[user]
     return CodedQuery(
-        int64(user), time, int64(context), int64(attributes), int64(items), vocabulary, recent, wanted
+        int64(user),
+        time,
+        int64(context),
+        int64(attributes),
+        int64(items),
+        vocabulary,
+        recent,
+        wanted,
+        int64(seq),
     )
 
 

@@ -64,7 +64,10 @@ class Prequential:
         self.spec, self.protocol, self.top = spec, protocol, top
         self.runner = runner = RUNNERS[spec.interface](spec.name, spec.build(), protocol)
         numbered = runner.sets | runner.filters if filters else runner.sets
-        self.planner = Planner(protocol, shard, runner.vocabulary, numbered, runner.takes_samples)
+        self.planner = Planner(
+            protocol, shard, runner.vocabulary, numbered, runner.takes_samples, runner.turns
+        )
+        runner.become_shard(*shard)
         self.details = self.runner.details | self.planner.details
         """What it reads of a block."""
 
@@ -116,6 +119,7 @@ class Prequential:
             steps=steps,
             first=int(block.first),
             depth=depth,
+            turns=self.runner.turns,
             restricted=bool(self.protocol.exclude_seen or self.runner.vocabulary.unavailable),
             seen=self.planner.state.seen,
             no_items=NONE_LISTED,

@@ -25,7 +25,7 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
     shared = False
     for index in range(len(job.steps)):
         step = job.steps[index]
-        shared = shared and _asks_the_same(job.steps[index - 1], step)
+        shared = shared and _asks_the_same(job.steps[index - 1], step, job.turns)
         user, item, items = int64(step.user), int64(step.item), int64(step.items)
         if step.acts & FORGET:
             forget(state, user)
@@ -40,6 +40,7 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
             items,
             job.no_items,
             not step.unwanted,
+            step.seq,
         )
         timed = index % TIME_EVERY == 0
         started = nanoseconds() if timed else 0
@@ -57,7 +58,7 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
                 not TRUE,
             )
             wanted = job.listed[row]
-            if wanted or (not shared and _starts_a_run(job.steps, index)):
+            if wanted or (not shared and _starts_a_run(job.steps, index, job.turns)):
                 best = Shortlist(job.lists[row], job.list_scores) if wanted else job.shared_list
                 start_shortlist(best)
                 if not shortlist(state, settings, query, candidates, best):
@@ -90,20 +91,21 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
 
 
 @inlined
-def _asks_the_same(before: Any, step: Any) -> bool:
+def _asks_the_same(before: Any, step: Any, turns: int) -> bool:
     """And of the same model, since nothing is learned in between."""
     return bool(
         not before.acts & (LEARN | FORGET | ANNOUNCE)
         and step.acts & (RANK | SAMPLE)
         and (before.user, before.time, before.context) == (step.user, step.time, step.context)
         and (before.user_attributes, before.unwanted) == (step.user_attributes, step.unwanted)
+        and (turns == 1 or (step.seq - before.seq) % turns == 0)
     )
 
 
 @inlined
-def _starts_a_run(steps: Steps, first: int) -> bool:
+def _starts_a_run(steps: Steps, first: int, turns: int) -> bool:
     for index in range(first + 1, first + SHARED_LIST):
-        if index == len(steps) or not _asks_the_same(steps[index - 1], steps[index]):
+        if index == len(steps) or not _asks_the_same(steps[index - 1], steps[index], turns):
             return False
     return True
 

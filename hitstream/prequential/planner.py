@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from math import inf
+from math import gcd, inf
 from typing import Any, Final
 
 import numpy as np
@@ -32,6 +32,7 @@ class Planner:
         vocabulary: Vocabulary,
         sets: frozenset[Detail],
         takes_samples: bool,
+        turns: int,
     ) -> None:
         """`sets` are the details that the model wants numbered."""
         if not 0 <= shard[0] < shard[1]:
@@ -58,6 +59,7 @@ class Planner:
             shards=shard[1],
             reads_context="context" in sets,
             takes_samples=takes_samples,
+            sample_every=gcd(turns, shard[1]),
         )
         self.state = ProtocolState(
             clock=new_clock(),

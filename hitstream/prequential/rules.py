@@ -104,7 +104,9 @@ def plan(
         if acts & LEARN:
             if rules.takes_samples and item < counters.items:
                 step.sample = take_slot(state) if rules.waits else 0
-                step.acts |= SAMPLE if step.sample or not rules.waits else 0
+                # Every shard gives out the slot, so that all run out of slots at the same event.
+                ours = rules.sample_every == 1 or (seq - rules.shard) % rules.sample_every == 0
+                step.acts |= SAMPLE if ours and (step.sample or not rules.waits) else 0
             if rules.waits:
                 state.waiting[counters.end_of_waiting] = step
                 state.waiting[counters.end_of_waiting].item = events.item[row]

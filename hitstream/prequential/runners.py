@@ -30,6 +30,7 @@ class Runner(ABC):
     sets: frozenset[Detail] = frozenset()
     """The details that it needs as numbers, in the steps."""
     takes_samples = False
+    turns = 1
     filters: frozenset[Detail] = frozenset({"item_attributes"})
     """Those that it needs as numbers to honour `Query.where`."""
     announced: Mapping[str, Attributes] = {}
@@ -71,6 +72,9 @@ class Runner(ABC):
     def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:  # noqa: B027
         """See `CompiledModel.grow_ahead`."""
 
+    def become_shard(self, index: int, shards: int) -> None:  # noqa: B027
+        """See `CompiledModel.become_shard`."""
+
     def warm_up(self) -> None:
         """Compile what an empty block does not."""
         self.vocabulary.holders["context"].erase("")
@@ -103,7 +107,7 @@ class CompiledRunner(Runner):
     def __init__(self, name: str, model: CompiledModel, protocol: Protocol) -> None:
         self.name, self.model, self.vocabulary = name, model, model.vocabulary
         self.details = self.sets = model.details
-        self.takes_samples = model.operations.takes_samples
+        self.takes_samples, self.turns = model.operations.takes_samples, model.turns
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
         self.model.reserve(len(job.steps))
@@ -118,6 +122,9 @@ class CompiledRunner(Runner):
 
     def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:
         self.model.grow_ahead(steps, queries)
+
+    def become_shard(self, index: int, shards: int) -> None:
+        self.model.become_shard(index, shards)
 
     def warm_up(self) -> None:
         super().warm_up()

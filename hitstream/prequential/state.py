@@ -41,6 +41,8 @@ class Rules(NamedTuple):
     reads_context: bool
     """The model does. The score rule may need the context even if it does not."""
     takes_samples: bool
+    sample_every: int
+    """Of so many events, this shard takes a sample of one."""
 
 
 class ProtocolState(NamedTuple):

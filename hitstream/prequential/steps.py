@@ -43,6 +43,8 @@ class Job(NamedTuple):
     first: int
     """The number of the event in row 0 of `ranks` and `lists`."""
     depth: int
+    turns: int
+    """See `CompiledModel.turns`."""
     restricted: bool
     seen: NDArray[Any]
     no_items: Codes

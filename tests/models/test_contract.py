@@ -17,7 +17,13 @@ from hitstream.prequential.engine import Prequential
 from hitstream.testing import CHECKS, EVERY_EVENT, answers, check_model, sample_events
 from tests.support import ROOT
 
-SPECS = [*MODELS, "ifm,attributes=true,context=false", "popular,half_life=3", "ipitf,factors=5"]
+SPECS = [
+    *MODELS,
+    "ifm,attributes=true,context=false",
+    "popular,half_life=3",
+    "ipitf,factors=5",
+    "blend,networks=3",
+]
 LEARNERS = [spec for spec in SPECS if spec != "logged"]
 
 

@@ -5,6 +5,7 @@ from typing import Final
 import numpy as np
 
 from hitstream.arrays import Arrays
+from hitstream.events import Codes
 from hitstream.models.blend.features import FEATURES
 from hitstream.models.blend.signals.embeddings import CODE_OF_ONE
 from hitstream.models.blend.signals.habits import SITUATION
@@ -15,6 +16,21 @@ from hitstream.models.tables.top_counts import HEAD
 FEATURES_OF_1: Final = 37
 FACTORS_OF_1: Final = 16
 SITUATION_OF_1: Final = 33
+OF_A_LEARNER: Final = ("network.", "latent.", "embeddings.")
+
+
+def first_learner(arrays: Arrays) -> Arrays:
+    return {name: table[0] if name.startswith(OF_A_LEARNER) else table for name, table in arrays.items()}
+
+
+def from_one_learner(old: Arrays, places: Codes) -> Arrays:
+    """From before the setting `networks`. Each learner starts as a copy of the one that there was."""
+    learners = {
+        name: np.stack([table] * (places.max() + 1))
+        for name, table in old.items()
+        if name.startswith(OF_A_LEARNER)
+    }
+    return old | learners | {"places": places}
 
 
 def from_revision_1(old: Arrays, fresh: Arrays, seed: int) -> Arrays:

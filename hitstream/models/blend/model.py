@@ -4,11 +4,12 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from hitstream.arrays import Arrays
-from hitstream.events import Query
+from hitstream.events import Codes, Query
 from hitstream.kernels.jit import inlined_view, int64, subroutine
 from hitstream.kernels.layers import BATCH
 from hitstream.models.blend.candidates import CandidateFeatures, column_of
-from hitstream.models.blend.migrations import from_revision_1
+from hitstream.models.blend.learners import ELSEWHERE, learner_at, learner_for, place_for, places_in_shard
+from hitstream.models.blend.migrations import first_learner, from_one_learner, from_revision_1
 from hitstream.models.blend.reasons import Reasons
 from hitstream.models.blend.samples import erase_samples, keep_sample, train_on_sample
 from hitstream.models.blend.scoring import assess, make_up_for_exclusions, nominate_all, traits_of
@@ -60,6 +61,8 @@ class BlendSettings(Settings):
     """Use the sequence model."""
     replays: int = Field(2, ge=0, le=100)
     """How many earlier events the sequence model learns again with each new one."""
+    networks: int = Field(1, ge=1, le=64)
+    """So many networks each rank and learn one event in that many. Set it to the number of shards."""
 
 
 @inlined_view
@@ -74,6 +77,8 @@ def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidate
 @inlined_view
 def _sample(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
     sparse, nominated, visit = state.scratch.sparse, state.scratch.nominated, visit_of(state, query)
+    if place_for(state, query) == ELSEWHERE:
+        return
     if not target.ranked:
         clear_scores(sparse)
         nominate_all(state, settings, query, visit, int64(1))
@@ -82,24 +87,23 @@ def _sample(state: State, settings: Any, query: CodedQuery, target: Target) -> N
         if not target.ranked:
             assess(state, settings, query, visit)
         described = CandidateFeatures(sparse, state.scratch.features)
-        keep_sample(
-            state.samples, target.sample, described, state.network, visit, target.item, nominated[0] + 1
-        )
+        network = learner_for(state, query).network
+        keep_sample(state.samples, target.sample, described, network, visit, target.item, nominated[0] + 1)
 
 
 @subroutine
 def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bool:
     visit, item, table = visit_of(state, query), target.item, state.scratch.features
-    if item == query.items:
-        draw_item(state.latent, item)
-    if not state.trends.items[item].events:
-        draw_embedding(state.embeddings, item, visit.moments)
-    if settings.embeddings:
-        train_embeddings(
-            state.embeddings, state.history, visit, item, max(query.items, item + 1), settings.replays
-        )
+    for place in range(0 if state.trends.items[item].events else len(state.networks.weights)):
+        each = learner_at(state, place)
+        if item == query.items:
+            draw_item(each.latent, item)
+        draw_embedding(each.embeddings, item, visit.moments)
+    learner, items = learner_for(state, query), max(query.items, item + 1)
+    if settings.embeddings and place_for(state, query) != ELSEWHERE:
+        train_embeddings(learner.embeddings, state.history, visit, item, items, settings.replays)
     if state.samples.heads[target.sample].length:
-        train_on_sample(state.samples, target.sample, table, state.network, state.latent, visit, settings)
+        train_on_sample(state.samples, target.sample, table, learner.network, learner.latent, visit, settings)
     traits = traits_of(state, item_attributes_of(query), visit, item, target.attributes)
     count_habits(state.habits[query.user], visit, traits)
     count_trends(state.trends, visit, item, query.items, traits.repeat, traits.like_last)
@@ -113,7 +117,8 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
 
 @inlined_view
 def _announce(state: State, settings: Any, query: CodedQuery, target: Target) -> None:
-    draw_item(state.latent, target.item)
+    for place in range(len(state.networks.weights)):
+        draw_item(learner_at(state, place).latent, target.item)
     announce_trends(state.trends, target.item, state.events[0])
     announce_attributes(state.by_value, item_attributes_of(query), target.item, target.attributes)
 
@@ -155,8 +160,30 @@ class Blend(CompiledModel):
         kind, _score, learn=_learn, forget=_forget, sample=_sample, announce=_announce
     )
 
+    _places: Codes | None = None
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.turns, self._places = self.settings.networks, self.state.places
+        self._attributes |= {"turns", "_places"}
+
+    @classmethod
+    def advice_on_shards(cls, settings: Mapping[str, Any], shards: int) -> str | None:
+        if settings["networks"] % shards == 0:
+            return None
+        return (
+            f"With networks={settings['networks']}, {shards} shards of blend repeat each other's work. "
+            f"Name the model as blend,networks={shards} to divide it, at a slightly lower hit rate."
+        )
+
     def allocate(self, size: Sizes) -> State:
-        return empty_state(size, self.settings.memory, self.settings.units, self.settings.seed)
+        settings = self.settings
+        places = places_in_shard(settings.networks, 0, 1) if self._places is None else self._places
+        return empty_state(size, settings.memory, settings.units, settings.seed, places)
+
+    def become_shard(self, index: int, shards: int) -> None:
+        self._places = places_in_shard(self.turns, index, shards)
+        self.state = self.allocate(self._room)
 
     def sizes(self, steps: int = 0) -> Sizes:
         pool, sizes = self.state.history.pool[0], super().sizes()
@@ -173,13 +200,16 @@ class Blend(CompiledModel):
             self._make_room(steps)
 
     def restore(self, arrays: Arrays) -> None:
-        self.state.history.pool[:] = arrays["history.pool"]
+        self.state.history.pool[:], self._places = arrays["history.pool"], arrays["places"]
         super().restore(arrays)
 
     def migrated(self, arrays: Arrays, revision: int) -> Arrays:
+        if "places" in arrays:
+            return arrays
+        fresh = dict(lasting(self.allocate(self.sizes())))
         if revision == 1:
-            return from_revision_1(arrays, dict(lasting(self.allocate(self.sizes()))), self.settings.seed)
-        return arrays
+            arrays = from_revision_1(arrays, first_learner(fresh), self.settings.seed)
+        return from_one_learner(arrays, self.state.places)
 
     def _reasons(self, query: Query, items: list[str]) -> list[str]:
         if not items:

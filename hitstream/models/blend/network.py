@@ -62,8 +62,10 @@ DRAWN: Final = record_type([("column", "i4"), ("item", "i4"), ("score_gradient",
 """The chosen candidate, or a rival. A rival's gradient also stands for those not drawn. Its odds are exp d."""
 
 
-def new_network(units: int, seed: int) -> Network:
-    weights, squares, average = aligned_zeros((3, _ROWS, units), float32)
+def new_networks(count: int, units: int, seed: int) -> Network:
+    """`count` alike, along the first axis of each table."""
+    all_weights, squares, average = aligned_zeros((3, count, _ROWS, units), float32)
+    weights = all_weights[0]
     weights[:] = np.random.default_rng(seed).normal(0, 0.1, weights.shape)
     weights[_V + 1 :] = 0
     # Until it knows better, one unit takes all evidence to be good.
@@ -77,8 +79,8 @@ def new_network(units: int, seed: int) -> Network:
         levels=aligned_zeros((units,), float32),
         gradient=aligned_zeros(weights.shape, float32),
     )
-    average[:] = weights
-    return Network(weights=weights, squares=squares, average=average, scratch=work)
+    all_weights[:] = average[:] = weights
+    return Network(weights=all_weights, squares=squares, average=average, scratch=work)
 
 
 @subroutine

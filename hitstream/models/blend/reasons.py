@@ -25,10 +25,11 @@ class Reasons:
 
     def __init__(self, state: State, vocabulary: Vocabulary, query: Query, events: int) -> None:
         self._state, self._vocabulary, self._query = state, vocabulary, query
+        self._place = state.events[0] % len(state.networks.weights)
         self._latest: list[int] = state.scratch.recent[: min(events, LATEST)].tolist()
 
     def strongest(self, names: Sequence[str]) -> list[str]:
-        scratch, network = self._state.scratch, self._state.network
+        scratch, network = self._state.scratch, self._state.networks
         items = self._vocabulary.items.find(names)
         columns = scratch.sparse.entry_of[items]
         usual = scratch.features[:, 1 : scratch.sparse.entries[0] + 1].sum(axis=1) / max(
@@ -36,7 +37,7 @@ class Reasons:
         )
         own = scratch.features[:, columns].T
         without = np.where(_MASKS[:, None], np.minimum(own, usual), own)
-        levels = np.maximum(without @ network.average[: f.FEATURES] + network.scratch.biases, 0)
+        levels = np.maximum(without @ network.average[self._place, : f.FEATURES] + network.scratch.biases, 0)
         scores = (levels @ network.scratch.outputs).T
         stands_out = (without != own).any(axis=2).T
         return [
@@ -70,7 +71,7 @@ class Reasons:
     def _is_like(self, item: int) -> str | None:
         if not (others := [other for other in self._latest if other != item]):
             return None
-        vectors = self._state.embeddings.vectors
+        vectors = self._state.embeddings.vectors[self._place]
         cosines = vectors[others] @ vectors[item]
         return (
             f"has the same audience as {self._name(others[cosines.argmax()])}" if cosines.max() > 0 else None

@@ -127,7 +127,8 @@ def train_on_sample(
     weight = float32(1 / np.sqrt(1 + visit.events - head.events))
     for candidate in drawn:
         candidate.score_gradient *= weight
-    teach(network, table, drawn, settings.learn_rate, float32(max(AVERAGING, 1 / (1 + 0.05 * visit.now))))
+    averaging = max(AVERAGING, 1 / (1 + 0.05 * visit.now / settings.networks))
+    teach(network, table, drawn, settings.learn_rate, float32(averaging))
     if settings.latent:
         teach_latent(drawn, latent, then)
     _free(samples, slot)

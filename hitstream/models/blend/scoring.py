@@ -7,6 +7,7 @@ import numpy as np
 from hitstream.kernels.jit import inlined_view, int64, subroutine
 from hitstream.models.blend.candidates import CandidateFeatures, Visit, nominate, squashed, values_of
 from hitstream.models.blend.features import FEATURES
+from hitstream.models.blend.learners import learner_for
 from hitstream.models.blend.network import weigh, whole_batches
 from hitstream.models.blend.signals.attributes import (
     ItemAttributes,
@@ -90,7 +91,7 @@ def assess(state: State, settings: Any, query: CodedQuery, visit: Visit) -> None
     """Score the candidates."""
     sparse, table, rarity = state.scratch.sparse, state.scratch.features, state.scratch.rarity
     described = CandidateFeatures(sparse, table)
-    columns = sparse.entries[0] + 1
+    columns, learner = sparse.entries[0] + 1, learner_for(state, query)
     for feature in range(FEATURES):
         fill(table[feature, : whole_batches(columns)], 0)
     mark_rarity(rarity, state.contexts, visit)
@@ -105,12 +106,12 @@ def assess(state: State, settings: Any, query: CodedQuery, visit: Visit) -> None
         steps, value_events = _evidence(state, item_attributes_of(query), visit)
         _follow_habits(state, item_attributes_of(query), visit)
         describe_situation(
-            state.network.scratch.situation, state.scratch.habits, visit, steps, value_events, query.wanted
+            learner.network.scratch.situation, state.scratch.habits, visit, steps, value_events, query.wanted
         )
-    weigh(state.network, table, columns)
-    scores = state.network.scratch.scores
+    weigh(learner.network, table, columns)
+    scores = learner.network.scratch.scores
     if settings.latent:
-        add_latent(sparse.items[: sparse.entries[0]], scores[1:], state.latent, visit)
+        add_latent(sparse.items[: sparse.entries[0]], scores[1:], learner.latent, visit)
     for entry in range(sparse.entries[0]):
         sparse.scores[entry] = scores[entry + 1]
 
@@ -135,7 +136,7 @@ def _consult_signals(
     if settings.neighbours and visit.events:
         consult_neighbours(described, reach, state.together, visit)
     if settings.embeddings and visit.events:
-        consult_embeddings(described, reach, state.embeddings, visit)
+        consult_embeddings(described, reach, learner_for(state, query).embeddings, visit)
     if settings.attributes:
         consult_attributes(described, reach, state.by_value, item_attributes_of(query), visit)
     if settings.context:

@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.arrays import Floats, Saved
+from hitstream.events import Codes
 from hitstream.kernels.jit import inlined_view, int64
 from hitstream.models.blend.candidates import MOST_CANDIDATES, Visit, empty_features, values_of
-from hitstream.models.blend.network import Network, new_network
+from hitstream.models.blend.network import Network, new_networks
 from hitstream.models.blend.samples import Samples, empty_samples
 from hitstream.models.blend.signals.attributes import AttributeTables, ItemAttributes, empty_attribute_tables
 from hitstream.models.blend.signals.context import Contexts, empty_contexts
 from hitstream.models.blend.signals.embeddings import Embeddings, empty_embeddings
 from hitstream.models.blend.signals.habits import empty_habits
 from hitstream.models.blend.signals.history import MOMENT, PAGE, History, empty_history, unpack
-from hitstream.models.blend.signals.latent import Latent, empty_latent
+from hitstream.models.blend.signals.latent import Latent, empty_latents
 from hitstream.models.blend.signals.together import Together, empty_together
 from hitstream.models.blend.signals.trends import Trends, empty_trends
 from hitstream.models.operations import CodedQuery
@@ -46,9 +47,11 @@ class State(NamedTuple):
     by_value: Annotated[AttributeTables, Saved("shelves")]
     contexts: Annotated[Contexts, Saved("contexts")]
     habits: Annotated[Floats, Saved("habits")]
-    latent: Annotated[Latent, Saved("latent")]
+    places: Annotated[Codes, Saved("places")]
+    """See `learners`. The next three hold a learner at each place."""
+    latents: Annotated[Latent, Saved("latent")]
     embeddings: Annotated[Embeddings, Saved("embeddings")]
-    network: Annotated[Network, Saved("network")]
+    networks: Annotated[Network, Saved("network")]
     samples: Annotated[Samples, Saved("samples")]
     scratch: Scratch
 
@@ -87,7 +90,8 @@ def item_attributes_of(query: CodedQuery) -> ItemAttributes:
     return ItemAttributes(query.vocabulary.item_sets, query.vocabulary.set_of_item)
 
 
-def empty_state(size: Sizes, memory: int, units: int, seed: int) -> State:
+def empty_state(size: Sizes, memory: int, units: int, seed: int, places: Codes) -> State:
+    learners = int(places.max()) + 1
     scratch = Scratch(
         sparse=empty_scores(size.items + 1),
         features=empty_features(),
@@ -106,9 +110,10 @@ def empty_state(size: Sizes, memory: int, units: int, seed: int) -> State:
         by_value=empty_attribute_tables(size.item_values),
         contexts=empty_contexts(size.items, size.context_values, size.user_values),
         habits=empty_habits(size.users),
-        latent=empty_latent(size.items, size.context_values, size.user_values, seed),
-        embeddings=empty_embeddings(size.items, seed),
-        network=new_network(units, seed),
+        places=places,
+        latents=empty_latents(learners, size.items, size.context_values, size.user_values, seed),
+        embeddings=empty_embeddings(learners, size.items, seed),
+        networks=new_networks(learners, units, seed),
         samples=empty_samples(size.samples + 1),
         scratch=scratch,
     )

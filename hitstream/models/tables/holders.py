@@ -48,7 +48,9 @@ class Holders:
         """Drop the values that no remaining user has had, and return their numbers."""
         holders = self._rows().reshape(-1)
         if self._chains is _NO_CHAINS:
-            self._chains = Chains(np.zeros(len(self._holders) + 1, np.int32), np.zeros(len(holders) + 1, np.int32))
+            self._chains = Chains(
+                np.zeros(len(self._holders) + 1, np.int32), np.zeros(len(holders) + 1, np.int32)
+            )
             _link_all(self._chains, holders)
         values = np.array(_take_out(self._chains, holders, _digests([user]).item()), np.intp) // MOST_HOLDERS
         orphans: NDArray[np.intp] = values[~self._holders[values].any(axis=1)]

@@ -18,10 +18,14 @@ def carried_over(old: Any, new: Any) -> Any:
     """`new`, which has as many rows or more in every array, with the content of `old`."""
     if isinstance(old, tuple):
         return type(old)(*map(carried_over, old, new))
-    if len(old) == len(new):
+    if old.shape == new.shape:
         return old
-    new[: len(old)] = old
+    corner(new, old.shape)[:] = old
     return new
+
+
+def corner(table: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return table[tuple(map(slice, shape))]
 
 
 def carry_scratch_over(old: Any, new: Any) -> None:

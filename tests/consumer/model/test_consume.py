@@ -318,3 +318,10 @@ def test_a_consumer_says_that_it_refits_and_resumes_with_the_ranks_and_lists_of_
     work(run, model, checkpointing=kept)
     online, offline = collect(run).result("fit"), hitstream.evaluate(log, model).models["fit"]
     assert (online.ranks.tolist(), online.lists) == (offline.ranks.tolist(), offline.lists)
+
+
+@pytest.mark.parametrize("spec", ["blend", "blend,networks=4"])
+def test_a_shard_of_blend_names_the_setting_that_divides_the_work(embedded_run, log, caplog, spec):
+    replay(log, embedded_run)
+    work(embedded_run, spec, shard=(0, 4))
+    assert ("as blend,networks=4 to divide it" in caplog.text) == (spec == "blend")

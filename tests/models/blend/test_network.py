@@ -50,7 +50,8 @@ def update(scores, heads, drawn):
 
 def taught(now, moved=None):
     """With `moved`, the scores have changed by that much since the rivals were drawn."""
-    random, net, table = np.random.default_rng(0), network.new_network(16, seed=0), empty_features()
+    random, net, table = np.random.default_rng(0), network.new_networks(1, 16, seed=0), empty_features()
+    net = net._replace(weights=net.weights[0], squares=net.squares[0], average=net.average[0])
     net.weights[:] = random.normal(0, 0.15, net.weights.shape)
     net.average[:] = net.weights
     net.scratch.situation[1:] = random.uniform(-0.4, 0.6, SITUATION - 1)

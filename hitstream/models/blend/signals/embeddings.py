@@ -60,7 +60,9 @@ class Embeddings(NamedTuple):
     scratch: Work
 
 
-def empty_embeddings(items: int, seed: int) -> Embeddings:
+def empty_embeddings(count: int, items: int, seed: int) -> Embeddings:
+    """`count` sequence models, along the first axis of each table."""
+    positions = np.outer(1 / np.sqrt(np.arange(1, WINDOW + 1)), np.ones(FACTORS)).astype(float32)
     work = Work(
         query=aligned_zeros((FACTORS,), float32),
         gradient=aligned_zeros((FACTORS,), float32),
@@ -71,12 +73,12 @@ def empty_embeddings(items: int, seed: int) -> Embeddings:
         closeness=np.zeros(SIMILAR, float32),
     )
     return Embeddings(
-        vectors=aligned_zeros((items, FACTORS), float32),
-        codes=aligned_zeros((items, FACTORS), np.int8),
-        squares=np.zeros(items, float32),
-        positions=np.outer(1 / np.sqrt(np.arange(1, WINDOW + 1)), np.ones(FACTORS)).astype(float32),
-        similar=np.zeros((items, SIMILAR), uint32),
-        generator=seeded(seed + 1),
+        vectors=aligned_zeros((count, items, FACTORS), float32),
+        codes=aligned_zeros((count, items, FACTORS), np.int8),
+        squares=np.zeros((count, items), float32),
+        positions=np.tile(positions, (count, 1, 1)),
+        similar=np.zeros((count, items, SIMILAR), uint32),
+        generator=np.tile(seeded(seed + 1), (count, 1)),
         scratch=work,
     )
 

@@ -42,9 +42,11 @@ class Latent(NamedTuple):
     scratch: Directions
 
 
-def empty_latent(items: int, context_values: int, user_values: int, seed: int) -> Latent:
+def empty_latents(count: int, items: int, context_values: int, user_values: int, seed: int) -> Latent:
+    """`count` of them, along the first axis of each table."""
+
     def vectors(rows: int) -> Floats:
-        return np.zeros((rows, FACTORS + 1), float32)
+        return np.zeros((count, rows, FACTORS + 1), float32)
 
     scratch = Directions(query=np.zeros(FACTORS, float32), gradient=np.zeros(FACTORS, float32))
     return Latent(
@@ -53,7 +55,7 @@ def empty_latent(items: int, context_values: int, user_values: int, seed: int) -
         context=vectors(context_values),
         user=vectors(user_values),
         pauses=vectors(PAUSES),
-        generator=seeded(seed),
+        generator=np.tile(seeded(seed), (count, 1)),
         scratch=scratch,
     )
 

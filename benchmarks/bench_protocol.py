@@ -13,6 +13,7 @@ from benchmarks.offline import LEARNERS, loaded, timed
 from hitstream import Event, Notice, Protocol, Spec
 from hitstream.events import Block
 from hitstream.prequential.engine import Prequential
+from hitstream.prequential.preparing import prepare
 from hitstream.scoreboard.statistics import is_hit
 
 SHOP = Protocol(learn_on=("view", "buy"), score_on=("view", "buy"), learn_delay=600, forget_after=90 * 86400)
@@ -115,7 +116,7 @@ def erasure(waiting=500_000):
     block = Block.of([Event(f"u{u}", f"i{n % 20_000}", n, {"ip": str(u)}) for n, u in enumerate(users)])
     for kind in ("popular-in-context", "blend"):
         engine = Prequential(Spec.of(kind), Protocol(learn_delay=waiting, score_from=waiting))
-        engine.warm_up()
+        prepare([engine.spec], print)
         engine.process(block)
         seconds = [best_of(1, partial(engine.apply, Notice("erase", f"u{user}"))) for user in users[:200]]
         copying = best_of(3, engine.planner.state.waiting[:waiting].copy)
@@ -131,8 +132,7 @@ def blend_shards(limit, count=4):
         engines = [Prequential(Spec.of("blend"), Protocol())]
         engines += [Prequential(split, Protocol(), (index, count)) for index in range(count)]
         seconds, hits = np.zeros((2, len(engines)))
-        for engine in engines:
-            engine.warm_up()
+        prepare([split], print)
         for block in log.stream(details=engines[0].details):
             outcomes = [engine.process(block) for engine in engines]
             seconds += [outcome.rank_seconds + outcome.learn_seconds for outcome in outcomes]

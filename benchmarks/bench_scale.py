@@ -1,4 +1,7 @@
-"""Time and memory as streams grow, each case in a process of its own, and checkpoints of a large model."""
+"""Time and memory as streams grow, each case in a process of its own, and checkpoints of a large model.
+
+One case alone, at another size: python -m benchmarks.bench_scale endless_streams '[20000000, ["ipitf", "blend"]]'
+"""
 
 import json
 import os
@@ -65,6 +68,35 @@ def soak(kind, events, sessions):
     return early
 
 
+def endless(kind, events):
+    """Microseconds for an event, and peak megabytes, at a tenth of the stream and at its end.
+
+    Every twentieth event brings a new item, every fourth a new session, and every tenth a new page. Each time is the
+    mean over the last twentieth of the stream.
+    """
+    span = min(events // 100, 100_000)
+    engine = Prequential(Spec.of(kind), Protocol(forget_after=span, forget_items_after=span))
+    prepare([engine.spec], print)
+    random, size, seconds, peaks = np.random.default_rng(0), span // 5, [], []
+    for first in range(0, events, size):
+        seq = np.arange(first, first + size)
+        items = (seq // 20 - random.exponential(span / 200, size).astype(int)).tolist()
+        block = Block(
+            first,
+            seq.astype(float),
+            Column([f"s{n}" for n in (seq // 4 - random.integers(50, size=size)).tolist()]),
+            Column([f"i{n}" for n in items]),
+            context=Column([{"hour": str(n // 3600 % 24), "page": f"p{n // 10}"} for n in seq.tolist()]),
+            item_attributes=Column([{"story": [str(n // 3)]} for n in items]),
+        )
+        seconds.append(sum(engine.process(block)[1:3]))
+        peaks.append(peak_megabytes())
+    last = len(seconds) // 20
+    return [
+        (1e6 * np.mean(seconds[end - last : end]) / size, peaks[end - 1]) for end in (2 * last, len(seconds))
+    ]
+
+
 def save_large_model(path, size):
     engine = Prequential(Spec.of("raisgd"), Protocol(score_from=size))
     ids = [Column([f"{prefix}{n}" for n in range(size)]) for prefix in ("user ", "item ")]
@@ -123,6 +155,17 @@ def soaks(events):
         target(f"{kind}, {who}: peak ({peak:.0f} MB) over that at a tenth", peak / early, at_most=1.05)
 
 
+def endless_streams(events, kinds=("popular-in-context", "itemknn", "ipitf")):
+    rows = []
+    for kind in kinds:
+        (early, late), _ = apart(endless, kind, events)
+        rows.append([f"`{kind}`", early[0], late[0], early[1], late[1]])
+        for what, then, now in zip(("time for an event", "peak memory"), early, late, strict=True):
+            target(f"{kind}, all ever new: {what}, over that at a tenth", now / then, at_most=1.2)
+    header = ["", *(f"{unit} at {count:,}" for unit in ("µs", "MB") for count in (events // 10, events))]
+    table("Ever-new items, sessions and context values, with both options to forget", header, rows)
+
+
 def large_checkpoint(events):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
@@ -138,6 +181,7 @@ def large_checkpoint(events):
 def main(events=10_000_000):
     for part in (memory, growth, soaks, large_checkpoint):
         part(events)
+    endless_streams(events // 5)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,9 @@ class RandomIndexing:
     def query_vector(self, query):
         return np.random.default_rng(list(query.user.encode())).standard_normal(self.length)
 
+    def forget_item(self, item):
+        self.items.pop(item, None)
+
     def get_state(self):
         np.savez(file := io.BytesIO(), items=list(self.items), vectors=list(self.items.values()))
         return file.getvalue()

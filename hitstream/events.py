@@ -167,6 +167,9 @@ class Column(Generic[T]):
         """From one entry for each of `values` to one for each event."""
         return by_value if self.codes is None else by_value[self.codes]
 
+    def slice(self, start: int, stop: int) -> "Column[T]":
+        return Column(self.values[start:stop]) if self.codes is None else self.take(np.arange(start, stop))
+
     def take(self, rows: NDArray[np.integer[Any]]) -> "Column[T]":
         if self.codes is None:
             return Column([self.values[row] for row in rows.tolist()])
@@ -197,6 +200,11 @@ class Block:
             name: Column([getattr(event, name) for event in events]) for name in ("user", "item", *DETAILS)
         }
         return cls(first, np.array([event.time for event in events], np.float64), **columns)
+
+    def slice(self, start: int, stop: int) -> "Block":
+        columns = {name: getattr(self, name) for name in ("user", "item", *DETAILS)}
+        parts = {name: column and column.slice(start, stop) for name, column in columns.items()}
+        return Block(self.first + start, self.time[start:stop], **parts)
 
     def __iter__(self) -> Iterator[Event]:
         details = {name: column for name in DETAILS if (column := getattr(self, name)) is not None}

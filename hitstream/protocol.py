@@ -13,7 +13,7 @@ Ties = Literal["together", "in-order"]
 DEFAULT_CUTOFFS: Final = (1, 5, 10, 20)
 MAX_CUTOFF: Final = 250
 """A rank is kept in one byte."""
-DURATIONS: Final = ("learn_delay", "forget_after")
+DURATIONS: Final = ("learn_delay", "forget_after", "forget_items_after")
 """Seconds, which may be given as "10m" or as a `timedelta`."""
 EARLIER_DEFAULTS: Final = {"ties": "in-order"}
 """What held before each of these fields existed. Any other new field must default to what held before it."""
@@ -41,6 +41,8 @@ class Protocol:
     """Seconds of the stream's clock between an event and its learning."""
     forget_after: float | None = None
     """Seconds of the stream's clock after which an idle user is dropped."""
+    forget_items_after: float | None = None
+    """And after which an item that nobody chose is."""
 
     def __post_init__(self) -> None:
         for name in DURATIONS:
@@ -64,11 +66,12 @@ class Protocol:
             raise HitstreamError(f"Cutoffs must be whole numbers from 1 to {MAX_CUTOFF}, not {self.cutoffs}.")
         if self.score_from < 0 or not (isfinite(self.learn_delay) and self.learn_delay >= 0):
             raise HitstreamError("`score_from` and `learn_delay` must be zero or more.")
-        if self.forget_after is not None and not self.forget_after > self.learn_delay:
-            raise HitstreamError(
-                "`forget_after` must be above zero and longer than `learn_delay`, "
-                "or users would be dropped before they are learned."
-            )
+        for name, what in (("forget_after", "users"), ("forget_items_after", "items")):
+            if (idle := getattr(self, name)) is not None and not idle > self.learn_delay:
+                raise HitstreamError(
+                    f"`{name}` must be above zero and longer than `learn_delay`, "
+                    f"or {what} would be dropped before they are learned."
+                )
 
     @classmethod
     def stored(cls, fields: Mapping[str, Any]) -> Self:

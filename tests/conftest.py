@@ -26,3 +26,9 @@ def data():
 def state_home(tmp_path, monkeypatch):
     """Default state folders go under the test's own folder."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
+
+
+@pytest.fixture
+def frequent_sweeps_of_items(monkeypatch):
+    monkeypatch.setattr("hitstream.prequential.sweeps.STRIDE", 8)
+    monkeypatch.setattr("hitstream.models.tables.vocabulary.FEWEST_FORGOTTEN", 2)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from time import perf_counter
 
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, flag
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.evaluation.workers import OnlyHungLeft, Pass, Workers
 from hitstream.logs.fields.clock import check_times_differ, is_timed
 from hitstream.logs.log import Log
 from hitstream.models.specs import Spec
 from hitstream.prequential.preparing import prepare
-from hitstream.protocol import Protocol
+from hitstream.protocol import DURATIONS, Protocol
 from hitstream.scoreboard import DEFAULT_WINDOW
 
 
@@ -54,7 +54,7 @@ def check_log(log: Log, protocol: Protocol) -> None:
 
 def clock_problems(log: Log, protocol: Protocol) -> list[str]:
     """What the summary must say of durations on a log that has no times."""
-    durations = {"--learn-delay": protocol.learn_delay, "--forget-after": protocol.forget_after}
+    durations = {flag(name): getattr(protocol, name) for name in DURATIONS}
     return [
         f"The log has no times, so its events count as one second apart: {option} means {seconds:g} events."
         for option, seconds in durations.items()

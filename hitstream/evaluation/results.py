@@ -38,6 +38,7 @@ LEFT_OUT: Final = {
     "filtered": "Events filtered out by their type",
     "unlisted": "Events not scored because they had no served list",
     "rejected": "Records of the events topic that could not be read",
+    "dropped_values": "Context values dropped because there were too many (a column may hold ids)",
 }
 
 

@@ -17,9 +17,17 @@ from hitstream.events import Codes, Column, Detail, Event, Query, Ranking, as_id
 from hitstream.kernels.jit import SUPPLIED, TRUE, entry_point
 from hitstream.models.built_in import BuiltIn
 from hitstream.models.operations import UNNUMBERED, Operations, coded_query, keep_attributes, target_of
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 from hitstream.models.tables.ids import Values
 from hitstream.models.tables.state import carried_over, carry_scratch_over, corner, filled, lasting
-from hitstream.models.tables.vocabulary import PERSONAL_KINDS, STRANGER, CodedVocabulary, Sizes, Vocabulary
+from hitstream.models.tables.vocabulary import (
+    PERSONAL_KINDS,
+    SET_KINDS,
+    STRANGER,
+    CodedVocabulary,
+    Sizes,
+    Vocabulary,
+)
 from hitstream.ranking.candidates import NO_CANDIDATES, NONE_LISTED, NOTHING_SEEN, Candidates, Seen
 from hitstream.ranking.shortlist import Shortlist, empty_shortlist, sort_shortlist, start_shortlist
 
@@ -78,9 +86,27 @@ class CompiledModel(BuiltIn, ABC):
             if (number := self.vocabulary.users.numbers.get(user)) is not None:
                 self._erase(number)
                 self.vocabulary.users.release([number])
-            for kind, size in PERSONAL_KINDS.items():
+            for kind in PERSONAL_KINDS:
                 if len(values := self.vocabulary.holders[kind].erase(user)):
-                    self._clear_rows(size, values)
+                    self._clear_rows(SET_KINDS[kind], values)
+
+    def forget_item(self, item: str) -> None:
+        """It is recommended no more, and is new if it comes back."""
+        vocabulary = self.vocabulary
+        with self._lock:
+            vocabulary.forget_items(vocabulary.known_items([as_id(item)]).tolist())
+            if vocabulary.has_many_forgotten:
+                self.renumber_items(vocabulary.compact_items())
+
+    def renumber_items(self, items: Compaction) -> None:
+        """Follow the vocabulary, which has just compacted them."""
+        for table in self._tables_by("items"):
+            items.move_rows(table)
+        renumber_items_in(self.state, items, self.vocabulary.learned_items)
+
+    def renumber_sets(self, kind: str, sets: Compaction, values: Compaction) -> None:
+        for table in self._tables_by(SET_KINDS[kind]):
+            values.move_rows(table)
 
     def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:
         """Grow the tables that will soon be full while queries go on. The caller alone may learn.
@@ -165,9 +191,10 @@ class CompiledModel(BuiltIn, ABC):
 
     def _learn_event(self, event: Event) -> None:
         vocabulary, items = self.vocabulary, self.vocabulary.learned_items
-        context, of_user = (
-            self._personal_set(kind, getattr(event, kind), event.user) for kind in PERSONAL_KINDS
-        )
+        for kind in SET_KINDS:
+            if vocabulary.room_for_sets(kind) < 0 and (moved := vocabulary.compact_sets(kind)):
+                self.renumber_sets(kind, *moved)
+        context, of_user = (self._personal_set(kind, event) for kind in PERSONAL_KINDS)
         of_item = (
             vocabulary.sets["item_attributes"].add_one(event.item_attributes) if event.item_attributes else 0
         )
@@ -228,10 +255,11 @@ class CompiledModel(BuiltIn, ABC):
     def _lent_set(self, kind: str, values: Values) -> int:
         return self.vocabulary.lend(kind, values) if values and kind in self.details else 0
 
-    def _personal_set(self, kind: str, values: Values, user: str) -> int:
+    def _personal_set(self, kind: str, event: Event) -> int:
+        values = getattr(event, kind)
         number = self.vocabulary.sets[kind].add_one(values) if values and kind in self.details else 0
         if number:
-            self.vocabulary.holders[kind].note(np.array([number], np.int32), Column([user]))
+            self.vocabulary.note_use(kind, np.array([number], np.int32), Column([event.user]), event.time)
         return number
 
 

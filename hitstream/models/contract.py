@@ -46,6 +46,14 @@ class Forgetful(Protocol):
 
 
 @runtime_checkable
+class ForgetsItems(Protocol):
+    """Needed for `--forget-items-after`."""
+
+    def forget_item(self, item: str) -> None:
+        """Recommend it no more. If it comes back, it is new."""
+
+
+@runtime_checkable
 class Attentive(Protocol):
     """Hears of new items under `--announced-items`. A vector model may return vectors, as from `learn`."""
 

@@ -26,6 +26,8 @@ CLOCK: Final = record_type(
         ("last_lifetime", "i8"),
     ]
 )
+TRUSTED: Final = 2 * VOTES_OF_ANOTHER_USER
+"""With less support than this, the clock may still jump back."""
 NEAR, AHEAD, BEHIND = range(3)
 
 
@@ -47,7 +49,7 @@ def votes_of(clock: Any, time: float, lifetime: int) -> int:
 def tick(clock: Any, time: float, votes: int) -> int:
     """Take in an event's time, and say where it lies from the clock as that is now."""
     clock.last_time = time
-    if clock.support == 0 or (clock.support < 2 * VOTES_OF_ANOTHER_USER and time < clock.time - LEAP):
+    if clock.support == 0 or (clock.support < TRUSTED and time < clock.time - LEAP):
         # The very first time had to be taken on trust, and it may be the wrong one.
         clock.time, clock.unchecked, clock.support = time, clock.unchecked + clock.support, 0
     elif time > clock.time + LEAP:

@@ -19,6 +19,7 @@ from hitstream.prequential.planner import Planner
 from hitstream.prequential.remote_runner import RemoteRunner
 from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
 from hitstream.prequential.steps import RANK, TIMES, Job, Steps
+from hitstream.prequential.sweeps import pieces, sweep_before
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import NONE_LISTED, NOTHING_SEEN
 from hitstream.ranking.shortlist import empty_shortlist
@@ -77,7 +78,7 @@ class Prequential:
 
     @property
     def items(self) -> int:
-        return self.runner.vocabulary.learned_items
+        return self.runner.vocabulary.learned_items - self.runner.vocabulary.forgotten_items
 
     @property
     def waiting(self) -> int:
@@ -99,11 +100,19 @@ class Prequential:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {"filtered": self.planner.filtered, **self.runner.counts}
+        counts, dropped = self.runner.counts, self.runner.vocabulary.dropped_values
+        return {"filtered": self.planner.filtered, **counts} | (
+            {"dropped_values": dropped} if dropped else {}
+        )
 
     def process(self, block: Block, last: bool = False, choose: Choose | None = None) -> Outcome:
-        started = self.runner.clock()
-        return self._take(self.planner.plan(block, last), block, started, choose)
+        outcomes, started = [], self.runner.clock()
+        for piece in pieces(block, self.planner):
+            sweep_before(piece, self.planner, self.runner)
+            ends = last and piece.first + len(piece) == block.first + len(block)
+            outcomes.append(self._take(self.planner.plan(piece, ends), piece, started, choose))
+            started += outcomes[-1].rank_seconds + outcomes[-1].learn_seconds
+        return outcomes[0] if len(outcomes) == 1 else _joined(outcomes)
 
     def announce(self, items: Mapping[str, Attributes]) -> None:
         """Under a protocol with `announced_items`, these are candidates from now on."""
@@ -120,7 +129,9 @@ class Prequential:
             first=int(block.first),
             depth=depth,
             turns=self.runner.turns,
-            restricted=bool(self.protocol.exclude_seen or self.runner.vocabulary.unavailable),
+            restricted=bool(
+                self.protocol.exclude_seen or self.runner.vocabulary.unavailable or self.planner.forgets_items
+            ),
             seen=self.planner.state.seen,
             no_items=NONE_LISTED,
             ranks=np.full(len(block), UNSCORED, np.uint8),
@@ -188,3 +199,10 @@ class Prequential:
         self.planner.restore(within("protocol", arrays))
         self.runner.restore(within("model", arrays))
         self.planner.filtered, self.runner.unlisted = meta["counts"]["filtered"], meta["counts"]["unlisted"]
+
+
+def _joined(outcomes: list[Outcome]) -> Outcome:
+    ranks, rank_seconds, learn_seconds, tops, samples = zip(*outcomes, strict=True)
+    top = None if tops[0] is None else [best for part in tops for best in part]
+    sample = {seq: best for part in samples for seq, best in part.items()}
+    return Outcome(np.concatenate(ranks), sum(rank_seconds), sum(learn_seconds), top, sample)

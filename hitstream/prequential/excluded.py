@@ -40,7 +40,7 @@ class Excluded(IdSet):
         names = self._vocabulary.items.names
         found = np.empty(len(names) if self._lifetime else 0, np.int32)
         count = _all_had(self._seen, self._lifetime, self._now, found)
-        return sorted(self._vocabulary.unavailable.union(names[item] for item in found[:count].tolist()))
+        return sorted(self._vocabulary.unavailable.union(self._vocabulary.names_of(found[:count])))
 
 
 @compiled

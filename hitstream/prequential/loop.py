@@ -7,7 +7,7 @@ from hitstream.kernels.jit import SUPPLIED, TRUE, inlined, int64
 from hitstream.kernels.timer import nanoseconds
 from hitstream.models.operations import coded_query, keep_attributes, target_of
 from hitstream.models.tables.vocabulary import CodedVocabulary
-from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, SAMPLE, Job, Steps
+from hitstream.prequential.steps import ANNOUNCE, FORGET, FORGET_ITEM, LEARN, RANK, SAMPLE, Job, Steps
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
 
@@ -30,6 +30,9 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
         if step.acts & FORGET:
             forget(state, user)
             vocabulary.set_of_user[user] = 0
+            continue
+        if step.acts & FORGET_ITEM:
+            vocabulary.hidden[item] = True
             continue
         query = coded_query(
             vocabulary,
@@ -94,7 +97,7 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
 def _asks_the_same(before: Any, step: Any, turns: int) -> bool:
     """And of the same model, since nothing is learned in between."""
     return bool(
-        not before.acts & (LEARN | FORGET | ANNOUNCE)
+        not before.acts & (LEARN | FORGET | FORGET_ITEM | ANNOUNCE)
         and step.acts & (RANK | SAMPLE)
         and (before.user, before.time, before.context) == (step.user, step.time, step.context)
         and (before.user_attributes, before.unwanted) == (step.user_attributes, step.unwanted)

@@ -55,7 +55,12 @@ def _from_1(arrays: Arrays) -> Arrays:
     return {name: arrays[name] for name in arrays.keys() - {"protocol.tally", "protocol.people"}} | new
 
 
-MIGRATIONS: Final[dict[int, Callable[[Arrays], Arrays]]] = {1: _from_1}
+def _from_2(arrays: Arrays) -> Arrays:
+    """Version 3 can forget items. The vocabulary fills in what it has gained by itself."""
+    return arrays | {"protocol.counters": require_fields(arrays["protocol.counters"], COUNTERS)}
+
+
+MIGRATIONS: Final[dict[int, Callable[[Arrays], Arrays]]] = {1: _from_1, 2: _from_2}
 STATE_VERSION: Final = len(MIGRATIONS) + 1
 
 

@@ -12,12 +12,13 @@ import numpy as np
 from hitstream.arrays import Arrays, packed, unpacked
 from hitstream.errors import HitstreamError, ModelError
 from hitstream.events import DETAILS, MISS, Attributes, Block, Detail, Event, Query, Ranking
-from hitstream.models.contract import Attentive, Forgetful, Pretrained, Stateful
+from hitstream.models.contract import Attentive, Forgetful, ForgetsItems, Pretrained, Stateful
 from hitstream.models.own.retrained import RetrainedModel
 from hitstream.models.own.vectors import ItemVectors
+from hitstream.models.tables.compaction import Compaction
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.runners import Lists, Runner, checked_list
-from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, RANK, Job
+from hitstream.prequential.steps import ANNOUNCE, FORGET, FORGET_ITEM, LEARN, RANK, Job
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import NONE_LISTED, Candidates, Seen
 from hitstream.ranking.shortlist import empty_shortlist
@@ -32,6 +33,10 @@ class OwnRunner(Runner):
         super().__init__(name, model, protocol)
         if protocol.forget_after is not None and not isinstance(model, Forgetful):
             raise HitstreamError(f"--forget-after needs a method forget(self, user) on the model {name}.")
+        if protocol.forget_items_after is not None and not isinstance(model, ForgetsItems):
+            raise HitstreamError(
+                f"--forget-items-after needs a method forget_item(self, item) on the model {name}."
+            )
         self._learned_types = protocol.learn_on
         self._waiting: dict[int, Event] = {}
         self._forget: Callable[[str], None] | None = model.forget if isinstance(model, Forgetful) else None
@@ -79,6 +84,9 @@ class OwnRunner(Runner):
                     )
                 elif acts & FORGET:
                     self._drop(self.vocabulary.users.names[user])
+                elif acts & FORGET_ITEM:
+                    self.model.forget_item(self.vocabulary.items.names[item])
+                    self.vocabulary.forget_items([item])
                 ranking, learning = ranking + between - started, learning + perf_counter_ns() - between
         learned = job.steps[job.steps["acts"] & (LEARN | ANNOUNCE) != 0]
         self.vocabulary.keep_item_sets(learned["item"], learned["item_attributes"])
@@ -174,6 +182,9 @@ class VectorRunner(OwnRunner):
         if given is None and len(recent):
             return self.vocabulary.best(query, n, partial(self.vectors.fill_like, recent), seen)
         return self.vocabulary.best(query, n, partial(self.vectors.fill, self.vectors.as_query(given)), seen)
+
+    def renumber_items(self, items: Compaction) -> None:
+        self.vectors.compact(items)
 
     def snapshot(self) -> Arrays | None:
         arrays = super().snapshot()

@@ -11,17 +11,20 @@ from numpy.typing import NDArray
 from hitstream.arrays import Arrays, packed, unpacked, with_room
 from hitstream.errors import HitstreamError
 from hitstream.events import Attributes, Block, Codes, Column, Detail, first_appearances
+from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.queue import empty_queue
 from hitstream.models.tables.vocabulary import SET_KINDS, STRANGER, Vocabulary
 from hitstream.prequential.clock import new_clock
+from hitstream.prequential.idle_items import ANNOUNCED
 from hitstream.prequential.rules import Arrivals, drop_from_queue, insert_seen, plan
-from hitstream.prequential.state import COUNTERS, USER, ProtocolState, Rules
-from hitstream.prequential.steps import ANNOUNCE, FORGET, LEARN, MOST_SAMPLES, RANK, STEP, Steps
-from hitstream.prequential.waiting import Renumbering
+from hitstream.prequential.state import COUNTERS, ITEM, USER, ProtocolState, Rules
+from hitstream.prequential.steps import ANNOUNCE, FORGET, FORGET_ITEM, LEARN, MOST_SAMPLES, RANK, STEP, Steps
+from hitstream.prequential.waiting import no_renumbering
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import NONE_LISTED, SEEN, Seen
 
 MOST_TYPES_LISTED: Final = 100
+BY_ITEM: Final = ("items", "idle_items", "idle_since")
 
 
 class Planner:
@@ -41,7 +44,7 @@ class Planner:
         self.types: set[str | None] | None = set()
         """Some of those that came, and all of those that the protocol names. None if they were not recorded."""
         self.details: frozenset[Detail] = sets
-        self._read = sets
+        self._read, self.forgets_items = sets, protocol.forget_items_after is not None
         if protocol.score == "known-context":
             self.details |= {"context"}
         if protocol.learn_on or protocol.score_on:
@@ -55,6 +58,7 @@ class Planner:
             waits=protocol.ties == "together" or protocol.learn_delay > 0,
             learn_delay=float(protocol.learn_delay),
             forget_after=float(protocol.forget_after or inf),
+            forget_items_after=float(protocol.forget_items_after or inf),
             shard=shard[0],
             shards=shard[1],
             reads_context="context" in sets,
@@ -66,6 +70,9 @@ class Planner:
             counters=np.zeros(1, COUNTERS),
             users=np.zeros(0, USER),
             idle=empty_queue(0),
+            items=np.zeros(0, ITEM),
+            idle_items=np.zeros(0, np.int32),
+            idle_since=np.zeros(0),
             context_known=np.zeros(0, np.bool_),
             seen=np.zeros(1, SEEN),
             waiting=np.zeros(0, STEP),
@@ -113,11 +120,11 @@ class Planner:
         events = Arrivals(
             int(block.first), times, acts, user, item, type=self._number_types(block), last=last, **sets
         )
-        unlearned = np.arange(learned, len(vocabulary.items.names), dtype=np.int32)
-        items = Renumbering(learned, unlearned.copy(), unlearned.copy())
+        items = no_renumbering(learned, len(vocabulary.items.names), len(block) * self.forgets_items)
+        untouched = items.old.tobytes(), items.used.item()
         count = plan(self._rules, self.state, vocabulary.sets["context"].sets, events, items, self._steps)
-        if last or items.old.tobytes() != unlearned.tobytes():
-            self._renumber_new_items(learned, items.old[: self.items - learned])
+        if last or (items.old.tobytes(), items.used.item()) != untouched:
+            self._renumber_new_items(learned, items.old[: self.items - learned], items.named_as)
         counters = self.state.counters[0]
         vocabulary.learned_items, vocabulary.samples = self.items, int(counters["sample_slots"])
         vocabulary.latest_time = float(counters["latest_learned"])
@@ -131,6 +138,7 @@ class Planner:
         )
         if new:
             self._renumber_new_items(learned, vocabulary.items.add(new))
+            self.state.items[learned : learned + len(new)] = ANNOUNCED, 0, False
         steps = np.zeros(len(new), STEP)
         steps["acts"], steps["item"] = ANNOUNCE, np.arange(learned, learned + len(new))
         steps["items"], steps["time"] = steps["item"], max(vocabulary.latest_time, 0)
@@ -142,7 +150,9 @@ class Planner:
         return steps
 
     def release(self, steps: Steps) -> None:
-        """Free the numbers of the users who were forgotten, and did not come back in the same block."""
+        """Drop the ids of the items and users that were forgotten. A user who is back keeps the number."""
+        if self.forgets_items:
+            self.vocabulary.forget_items(steps["item"][steps["acts"] == FORGET_ITEM].tolist())
         if self.protocol.forget_after is not None:
             users = steps["user"][steps["acts"] == FORGET]
             self.vocabulary.users.release(set(users[self.state.users["lifetime"][users] == 0].tolist()))
@@ -165,14 +175,37 @@ class Planner:
         self._keep_waiting(self._queue[:0], 0)
         self._renumber_new_items(self.items, NONE_LISTED)
 
+    def held(self, field: str) -> Codes:
+        """The items, or the sets of this kind, of the events that wait."""
+        return self._without_blanks()[field]
+
+    def renumber_items(self, items: Compaction) -> None:
+        """Follow the vocabulary, which has just compacted them."""
+        state, counters, seen = self.state, self.state.counters[0], self._seen_by_known_users()
+        items.move_rows(state.items)
+        state.items["forgotten"][items.blank] = True
+        for numbers in (self._queue["item"], state.idle_items[: counters["idle_items"]], seen["item"]):
+            numbers[:] = np.where(numbers < 0, numbers, items.new[numbers])
+        for name in ("items", "watched_items"):
+            counters[name] = items.below(counters[name])
+        self._keep_seen(seen[seen["item"] != items.blank], 0)
+
+    def renumber_sets(self, kind: str, sets: Compaction, values: Compaction) -> None:
+        self._queue[kind] = sets.new[self._queue[kind]]
+        if kind == "context":
+            values.move_rows(self.state.context_known)
+
     def snapshot(self) -> Arrays:
-        sizes = self.vocabulary.sizes()
+        sizes, idle_items = self.vocabulary.sizes(), self.state.counters["idle_items"].item()
         return {
             "types": packed(None if self.types is None else sorted(filter(None, self.types))),
             "clock": self.state.clock,
             "counters": self.state.counters,
             "users": self.state.users[: sizes.users],
             "idle": self.state.idle[: sizes.users + 1],
+            "items": self.state.items[: sizes.items],
+            "idle_items": self.state.idle_items[:idle_items],
+            "idle_since": self.state.idle_since[:idle_items],
             "context_known": self.state.context_known[: sizes.context_values],
             "seen": self._seen_by_known_users(),
             "waiting": self._without_blanks(),
@@ -187,13 +220,18 @@ class Planner:
         self._keep_seen(self.state.seen, 0)
         self._list_free_slots()
 
-    def _renumber_new_items(self, first: int, front: Codes) -> None:
+    def _renumber_new_items(self, first: int, front: Codes, named_as: Codes | None = None) -> None:
         """Of the items from `first` on, those in `front` come first, and those of the events that wait follow."""
         names, waiting = self.vocabulary.items.names, self._queue["item"]
         new = np.flatnonzero(waiting >= first)
-        order, places = first_appearances(np.concatenate([front, waiting[new]]) - first, len(names) - first)
+        named_as = np.arange(first, len(names), dtype=np.int32) if named_as is None else named_as
+        order, places = first_appearances(np.concatenate([front, waiting[new]]) - first, len(named_as))
         waiting[new] = first + places[len(front) :]
-        self.vocabulary.renumber_items(first, [names[first + item] for item in order.tolist()])
+        if self.forgets_items:
+            self.state = self.state._replace(items=with_room(self.state.items, first + len(named_as)))
+            facts = self.state.items[first : first + len(named_as)]
+            facts[: len(order)], facts[len(order) :] = facts[order], 0
+        self.vocabulary.renumber_items(first, [names[item] for item in named_as[order].tolist()])
 
     def _places_of(self, user: int) -> NDArray[np.intp]:
         first, end = (self.state.counters[name].item() for name in ("first_waiting", "end_of_waiting"))
@@ -239,8 +277,7 @@ class Planner:
         if column is None or kind not in self.details:
             return np.zeros(len(block), np.int32)
         sets: Codes = column.spread(self.vocabulary.sets[kind].add(column.values))
-        if holders := self.vocabulary.holders.get(kind):
-            holders.note(sets, block.user)
+        self.vocabulary.note_use(kind, sets, block.user, block.time)
         return sets
 
     def _number_types(self, block: Block) -> Codes:
@@ -251,6 +288,9 @@ class Planner:
 
     def _make_room(self, events: int) -> None:
         state, users = self.state, len(self.vocabulary.users.names)
+        items = len(self.vocabulary.items.names) + events if self.forgets_items else 0
+        if items > min(len(state.items), len(state.idle_items)):
+            state = state._replace(**{name: with_room(getattr(state, name), items) for name in BY_ITEM})
         self.state = state._replace(
             users=with_room(state.users, users),
             idle=with_room(state.idle, users + 1) if self.protocol.forget_after else state.idle,
@@ -263,7 +303,7 @@ class Planner:
         if self.protocol.exclude_seen and 3 * (seen + to_learn) > 2 * len(state.seen):
             self._keep_seen(self._seen_by_known_users(), to_learn)
         to_forget = users + events if self.protocol.forget_after else 0
-        if len(self._steps) <= (most := events + to_learn + to_forget):
+        if len(self._steps) <= (most := events + to_learn + to_forget + items):
             # The system gives no memory to the part that stays unused.
             self._steps = np.empty(2 * most + 1, STEP)
 

@@ -8,7 +8,6 @@ from hitstream.errors import ModelError
 from hitstream.events import MISS, Block, Detail
 from hitstream.identity import CALL_COUNTS
 from hitstream.models.own.remote import Remote
-from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.runners import Lists, Runner
 from hitstream.prequential.steps import RANK, Job
 from hitstream.protocol import Protocol
@@ -32,14 +31,10 @@ class RemoteRunner(Runner):
 
     def run(self, job: Job, block: Block, lists: Lists | None) -> None:
         steps, events = job.steps[job.steps["acts"] & RANK != 0], list(block)
-        rows, hidden, calls = (steps["seq"] - job.first).tolist(), self.vocabulary.coded().hidden, self._calls
+        rows, calls = (steps["seq"] - job.first).tolist(), self._calls
         queries = (
-            events[row].query(
-                frozenset(
-                    Excluded(self.vocabulary, job.seen, lifetime, job.first + row) if job.restricted else ()
-                )
-            )
-            for row, lifetime in zip(rows, steps["lifetime"].tolist(), strict=True)
+            events[row].query(frozenset(excluded))
+            for row, excluded in zip(rows, self._exclusions(job), strict=True)
         )
         answers = self.model.answers(queries, max(job.depth, len(job.list_scores)))
         try:
@@ -53,7 +48,7 @@ class RemoteRunner(Runner):
                         f"calls. The last: {answer.failure}."
                     )
                 best, name = answer.items[: job.depth], events[row].item
-                hit = 0 <= item < items and not hidden[item] and name in best
+                hit = 0 <= item < items and name not in self.vocabulary.unavailable and name in best
                 job.ranks[row] = best.index(name) + 1 if hit else MISS
                 if lists is not None:
                     lists[row] = answer.items

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.events import Codes
-from hitstream.kernels.jit import compiled, inlined
+from hitstream.kernels.jit import compiled, inlined, int64
 from hitstream.models.tables.ids import Sets
 from hitstream.models.tables.queue import Queue, head, put_at_tail, take_out
 from hitstream.models.tables.vocabulary import members
 from hitstream.prequential.clock import AHEAD, NEAR, tick, votes_of
+from hitstream.prequential.idle_items import forget_idle_items, note_choice
 from hitstream.prequential.state import ProtocolState, Rules
 from hitstream.prequential.steps import FORGET, LEARN, RANK, SAMPLE
 from hitstream.prequential.waiting import (
@@ -22,6 +23,7 @@ from hitstream.prequential.waiting import (
     earliest_waiting,
     learn_what_is_due,
     note_learned,
+    number_as_learned,
     pull_back_wrong_times,
     renumbered,
     sort_in,
@@ -76,8 +78,12 @@ def plan(
             count = learn_what_is_due(rules, state, items, time, believed_up_to, seq, steps, count)
         if rules.forget_after < np.inf:
             count = _forget_the_idle(rules, state, user, seq, steps, count)
+        arrived = int64(events.item[row])
+        if rules.forget_items_after < np.inf:
+            count = forget_idle_items(rules, state, items, seq, steps, count)
+            arrived = note_choice(state, items, arrived, acts & LEARN != 0, time)
 
-        item = renumbered(items, events.item[row])
+        item = renumbered(items, arrived)
         scored = (rules.new_users or known.lifetime != 0) and seq >= rules.score_from
         scored &= time >= rules.score_from_time
         if not rules.new_contexts:
@@ -109,11 +115,14 @@ def plan(
                 step.acts |= SAMPLE if ours and (step.sample or not rules.waits) else 0
             if rules.waits:
                 state.waiting[counters.end_of_waiting] = step
-                state.waiting[counters.end_of_waiting].item = events.item[row]
+                waiting = state.waiting[counters.end_of_waiting]
+                # With its context whatever the model reads, so that a sweep leaves all models the same values.
+                waiting.item, waiting.context = arrived, events.context[row]
                 sort_in(state, counters.end_of_waiting)
                 counters.end_of_waiting += 1
                 step.acts ^= LEARN
             else:
+                step.item = number_as_learned(items, arrived, counters.items)
                 note_learned(state, step, seq)
         count += step.acts != 0
     if events.last:

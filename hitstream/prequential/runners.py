@@ -1,10 +1,10 @@
 """The one interface through which the engine runs any model, and the runners of the built-in ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from time import thread_time
 from typing import Any
 
@@ -14,10 +14,12 @@ from hitstream.arrays import Arrays
 from hitstream.errors import ModelError
 from hitstream.events import MISS, UNSCORED, Attributes, Block, Detail, Query, Ranking
 from hitstream.models.compiled import CompiledModel
+from hitstream.models.tables.compaction import Compaction, compaction, renumber_items_in
+from hitstream.models.tables.top_counts import empty_top_counts
 from hitstream.models.tables.vocabulary import Vocabulary
 from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.loop import take_steps
-from hitstream.prequential.steps import RANK, Job
+from hitstream.prequential.steps import FORGET_ITEM, RANK, Job
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import EVER, Seen
 
@@ -84,6 +86,12 @@ class Runner(ABC):
         vocabulary = self.vocabulary
         vocabulary.items_by_value(), vocabulary.users.numbers, vocabulary.items.numbers
 
+    def renumber_items(self, items: Compaction) -> None:  # noqa: B027 (a runner need not keep numbers)
+        """Follow the vocabulary, which has just compacted them."""
+
+    def renumber_sets(self, kind: str, sets: Compaction, values: Compaction) -> None:  # noqa: B027
+        """Likewise."""
+
     def drop_waiting(self, events: list[int]) -> None:  # noqa: B027 (a runner need not keep events)
         """The events with these numbers will not be learned."""
 
@@ -99,6 +107,18 @@ class Runner(ABC):
 
     def restore(self, arrays: Arrays) -> None:  # noqa: B027 (a runner need not have state)
         pass
+
+    def _exclusions(self, job: Job) -> Iterator[Set[str]]:
+        """For each step that ranks. Each is good until the next is asked for, since items are forgotten between."""
+        steps = job.steps[job.steps["acts"] & (RANK | FORGET_ITEM) != 0]
+        if not (job.restricted and (self.vocabulary.unavailable or steps["lifetime"].any())):
+            yield from repeat(frozenset(), int(np.count_nonzero(steps["acts"] & RANK)))
+            return
+        for acts, item, lifetime, seq in steps[["acts", "item", "lifetime", "seq"]].tolist():
+            if acts & RANK:
+                yield Excluded(self.vocabulary, job.seen, lifetime, seq)
+            else:
+                self.vocabulary.forget_items([item])
 
 
 class CompiledRunner(Runner):
@@ -129,6 +149,13 @@ class CompiledRunner(Runner):
     def warm_up(self) -> None:
         super().warm_up()
         self.model.compile_erasure()
+        renumber_items_in(empty_top_counts(0, 1), compaction(np.ones(1, np.bool_)), 0)
+
+    def renumber_items(self, items: Compaction) -> None:
+        self.model.renumber_items(items)
+
+    def renumber_sets(self, kind: str, sets: Compaction, values: Compaction) -> None:
+        self.model.renumber_sets(kind, sets, values)
 
     def warm_up_queries(self) -> None:
         super().warm_up_queries()
@@ -156,16 +183,13 @@ class LoggedRunner(Runner):
         items, rows = list(block.item), steps["seq"] - job.first
         known = (steps["item"] >= 0) & (steps["item"] < steps["items"])
         ranks = []
-        for row, candidate, lifetime, listed in zip(
-            rows.tolist(), known.tolist(), steps["lifetime"].tolist(), job.listed[rows].tolist(), strict=True
+        for row, candidate, excluded, listed in zip(
+            rows.tolist(), known.tolist(), self._exclusions(job), job.listed[rows].tolist(), strict=True
         ):
             shown, rank = served[row], MISS
             if shown is None:
                 rank = UNSCORED
             elif listed or items[row] in shown:
-                excluded = (
-                    Excluded(self.vocabulary, job.seen, lifetime, job.first + row) if job.restricted else ()
-                )
                 best = self.model.usable(shown, excluded)
                 if candidate and items[row] in best[: job.depth]:
                     rank = best.index(items[row]) + 1

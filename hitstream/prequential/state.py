@@ -11,6 +11,8 @@ from hitstream.models.tables.queue import Queue
 
 USER: Final = record_type([("lifetime", "i8"), ("last_seen", "f8")])
 """By user. `lifetime` numbers this lifetime of the user; it is 0 while the user is unknown."""
+ITEM: Final = record_type([("last_seen", "f8"), ("comeback", "i4"), ("forgotten", "?")], align=True)
+"""By item, as numbered on arrival. `comeback` is the number under which it is new again within the same block."""
 COUNTERS: Final = record_type(
     [
         ("lifetimes", "i8"),
@@ -21,6 +23,8 @@ COUNTERS: Final = record_type(
         ("sample_slots", "i8"),  # the highest that was ever given out
         ("free_slots", "i8"),
         ("latest_learned", "f8"),
+        ("watched_items", "i8"),  # the first so many have been put into `idle_items`
+        ("idle_items", "i8"),
     ]
 )
 
@@ -35,7 +39,8 @@ class Rules(NamedTuple):
     """False if each event is learned before the next is tested."""
     learn_delay: float
     forget_after: float
-    """Infinite for never."""
+    forget_items_after: float
+    """Both are infinite for never."""
     shard: int
     shards: int
     reads_context: bool
@@ -51,6 +56,10 @@ class ProtocolState(NamedTuple):
     users: NDArray[Any]
     idle: Queue
     """The known users, longest idle first. Kept only when users are forgotten."""
+    items: NDArray[Any]
+    idle_items: Codes
+    idle_since: NDArray[np.float64]
+    """A heap of the candidates, by a time since which each may have been idle. Kept only when items are forgotten."""
     context_known: NDArray[np.bool_]
     seen: NDArray[Any]
     waiting: NDArray[Any]

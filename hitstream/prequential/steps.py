@@ -14,6 +14,7 @@ LEARN: Final = 2
 FORGET: Final = 4
 SAMPLE: Final = 8
 ANNOUNCE: Final = 16
+FORGET_ITEM: Final = 32
 MOST_SAMPLES: Final = 32_768
 """An event that finds so many training samples waiting leaves none of its own."""
 STEP: Final = record_type(
@@ -25,7 +26,7 @@ STEP: Final = record_type(
         ("type", "u1"),
         ("unwanted", "?"),  # its type is not scored
         ("user", "i4"),
-        ("item", "i4"),  # -1, or `items` and more, for an item that was not learned yet
+        ("item", "i4"),  # -1, or `items` and more, for an item that is no candidate
         ("items", "i4"),
         ("context", "i4"),
         ("user_attributes", "i4"),

@@ -16,16 +16,30 @@ from hitstream.ranking.candidates import seen_slot
 
 class Renumbering(NamedTuple):
     """Items get numbers as they arrive, and models need them numbered as they are learned. The two orders differ
-    when a late event overtakes one that waits. Both arrays are for the numbers from `first` on."""
+    when a late event overtakes one that waits. The arrays are for the numbers from `first` on."""
 
     first: int
     new: Codes
     old: Codes
+    named_as: Codes
+    """Whose id each has: its own, unless it is a forgotten item that has come back."""
+    used: NDArray[np.int64]
+    """One number. The rest of the arrays is spare, for such items."""
+
+
+def no_renumbering(first: int, end: int, spare: int) -> Renumbering:
+    numbers = np.arange(first, end + spare, dtype=np.int32)
+    return Renumbering(first, numbers, numbers.copy(), numbers.copy(), np.array([end - first]))
 
 
 @inlined
 def renumbered(items: Renumbering, item: Any) -> Any:
     return item if item < items.first else items.new[item - items.first]
+
+
+@inlined
+def as_arrived(items: Renumbering, item: Any) -> Any:
+    return item if item < items.first else items.old[item - items.first]
 
 
 @inlined
@@ -128,7 +142,8 @@ def learn_what_is_due(
         else:
             steps[count] = due
             steps[count].acts, steps[count].items = LEARN, counters.items
-        steps[count].item = _number_as_learned(items, due.item, counters.items)
+            steps[count].context *= rules.reads_context
+        steps[count].item = number_as_learned(items, due.item, counters.items)
         note_learned(state, steps[count], seq - 1)
         count += 1
         if due.sample:
@@ -138,7 +153,7 @@ def learn_what_is_due(
 
 
 @inlined
-def _number_as_learned(items: Renumbering, item: Any, learned: int) -> Any:
+def number_as_learned(items: Renumbering, item: Any, learned: int) -> Any:
     """An item that is learned for the first time takes the next number, in exchange for its own."""
     number = renumbered(items, item)
     if number <= learned:

@@ -30,7 +30,7 @@ def start_shortlist(shortlist: Shortlist) -> None:
 @inlined
 def offer(shortlist: Shortlist, item: Any, score: Any) -> None:
     if beats(score, item, shortlist.scores[0], shortlist.items[0]):
-        _replace_worst(shortlist, len(shortlist.items), np.int32(item), np.float64(score))
+        replace_worst(shortlist, len(shortlist.items), np.int32(item), np.float64(score))
 
 
 @compiled
@@ -40,11 +40,11 @@ def sort_shortlist(shortlist: Shortlist) -> None:
     for last in range(len(items) - 1, 0, -1):
         item, score = items[last], scores[last]
         items[last], scores[last] = items[0], scores[0]
-        _replace_worst(shortlist, last, item, score)
+        replace_worst(shortlist, last, item, score)
 
 
 @compiled
-def _replace_worst(shortlist: Shortlist, length: int, item: np.int32, score: np.float64) -> None:
+def replace_worst(shortlist: Shortlist, length: int, item: np.int32, score: np.float64) -> None:
     items, scores = shortlist.items, shortlist.scores
     place = 0
     while 2 * place + 1 < length:

@@ -57,7 +57,9 @@ def test_a_stored_checkpoint_opens_and_goes_on(file, tmp_path):
 def store(kind, file):
     spec = Spec.of(kind)
     spec = spec.replace(factors=8) if "factors" in spec.settings else spec
-    protocol = Protocol(score="known-context", exclude_seen=True, learn_delay=60, forget_after=900)
+    protocol = Protocol(
+        score="known-context", exclude_seen=True, learn_delay=60, forget_after=900, forget_items_after=900
+    )
     events, engine = sample_events(SAVED_AFTER + 100), Prequential(spec, protocol)
     answers(engine, events[:SAVED_AFTER])
     engine.apply(Notice("unavailable", events[0].item))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from math import inf
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hitstream import Event, HitstreamError, Notice, Protocol, Query, Spec
@@ -29,11 +29,14 @@ class PlainPopular:
     def forget(self, user):
         pass
 
+    def forget_item(self, item):
+        del self.counts[item]
+
 
 def plain_ranks(stream, protocol):
     model, clock, waiting, ranks = PlainPopular(), -inf, [], []
     last_seen, had, contexts, unavailable = {}, defaultdict(set), set(), set()
-    holders = defaultdict(set)
+    holders, last_chosen = defaultdict(set), {}
 
     def learn(event):
         model.learn(event)
@@ -73,6 +76,13 @@ def plain_ranks(stream, protocol):
             user for user, time in last_seen.items() if time + (protocol.forget_after or inf) <= clock
         ]:
             drop(user)
+        for item in list(model.counts):
+            if last_chosen[item] + (protocol.forget_items_after or inf) <= clock:
+                model.forget_item(item)
+                for items in had.values():
+                    items.discard(item)
+        if learned or event.item in model.counts:
+            last_chosen[event.item] = clock
         seen = had[event.user] if protocol.exclude_seen else set()
         scored &= protocol.score == "all" or event.user in last_seen
         scored &= protocol.score != "known-context" or set(event.context.items()) <= contexts
@@ -108,10 +118,12 @@ protocols = st.builds(
     ties=st.sampled_from(["together", "in-order"]),
     learn_delay=st.sampled_from([0, 1, 3]),
     forget_after=st.sampled_from([None, 4, 9]),
+    forget_items_after=st.sampled_from([None, 4, 9]),
 )
 
 
-@settings(max_examples=200)
+@pytest.mark.usefixtures("frequent_sweeps_of_items")
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.lists(happenings, max_size=12) | notices, min_size=8, max_size=16), protocols)
 @pytest.mark.parametrize("model", ["popular", PlainPopular])
 def test_the_engine_follows_the_protocol(model, parts, protocol):
@@ -226,6 +238,7 @@ def test_a_checkpoint_of_other_settings_is_refused():
         ({"ties": "in-order"}, {"ties": "in-order"}),
         ({"cutoffs": "10, 3,3"}, {"cutoffs": (3, 10)}),
         ({"learn_delay": "1.5m", "forget_after": "2d"}, {"learn_delay": 90, "forget_after": 172800}),
+        ({"forget_items_after": "7d"}, {"forget_items_after": 604800}),
         ({"learn_on": ["view,cart", "buy"]}, {"learn_on": ("buy", "cart", "view")}),
     ],
 )
@@ -242,6 +255,7 @@ def test_options_give_the_protocol(options, expected):
         ({"cutoffs": "five"}, "--cutoffs"),
         ({"learn_delay": "a while"}, "--learn-delay takes a duration"),
         ({"learn_delay": "1h", "forget_after": "1m"}, "longer than --learn-delay"),
+        ({"learn_delay": "1h", "forget_items_after": "1h"}, "--forget-items-after must be above zero"),
     ],
 )
 def test_options_that_make_no_protocol_are_refused(options, message):

@@ -53,6 +53,9 @@ class ProtocolOptions:
     forget_after: Annotated[
         str | None, _option("Drop users who were idle this long, such as 30d.", metavar="DURATION")
     ] = None
+    forget_items_after: Annotated[
+        str | None, _option("Drop items that nobody chose for this long, such as 7d.", metavar="DURATION")
+    ] = None
 
     @as_flags(Protocol)
     def protocol(self, events: int | None = None) -> Protocol:
@@ -68,9 +71,14 @@ class ProtocolOptions:
             score_on=_types(self.score_on),
             ties=self.ties or "together",
             learn_delay=parse_duration(self.learn_delay or "0", "--learn-delay"),
-            forget_after=parse_duration(self.forget_after, "--forget-after") if self.forget_after else None,
+            forget_after=_span(self.forget_after, "--forget-after"),
+            forget_items_after=_span(self.forget_items_after, "--forget-items-after"),
             **parse_warm_up(self.score_from or "0", events),
         )
+
+
+def _span(text: str | None, option: str) -> float | None:
+    return parse_duration(text, option) if text else None
 
 
 def _types(given: list[str] | None) -> tuple[str, ...]:

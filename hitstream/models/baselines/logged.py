@@ -29,6 +29,9 @@ class Logged(BuiltIn):
     def forget(self, user: str) -> None:
         """It keeps nothing."""
 
+    def forget_item(self, item: str) -> None:
+        """Likewise."""
+
     @staticmethod
     def usable(served: Sequence[str], excluded: Container[Any]) -> list[str]:
         return [item for item in dict.fromkeys(served) if item not in excluded]

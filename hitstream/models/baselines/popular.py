@@ -11,6 +11,7 @@ from hitstream.models.compiled import CompiledModel
 from hitstream.models.operations import CodedQuery, Target
 from hitstream.models.settings import Settings
 from hitstream.models.sparse import Scratch, sparse_operations
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 from hitstream.models.tables.vocabulary import Sizes
 from hitstream.ranking.candidates import Candidates, allowed, beats, count_possible, possible
 from hitstream.ranking.sparse import SparseScores, add_score, empty_scores
@@ -50,6 +51,13 @@ def empty_popularity(items: int, leaders: int = LEADERS) -> Popularity:
         leaders=np.zeros(leaders, np.int32),
         place=np.zeros(items, np.int32),
     )
+
+
+@renumber_items_in.register
+def _elect_leaders(popularity: Popularity, items: Compaction, learned: int) -> None:
+    best = np.argsort(-popularity.counts[:learned], kind="stable")[: len(popularity.leaders)]
+    popularity.leaders[:] = popularity.place[:] = 0
+    popularity.leaders[: len(best)], popularity.place[best] = best, np.arange(1, len(best) + 1)
 
 
 @inlined

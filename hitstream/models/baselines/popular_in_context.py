@@ -56,7 +56,8 @@ def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidate
         sparse.scores[entry] = 0
     for value in members(query.vocabulary.contexts, query.context):
         add_shares(state.in_context, value, sparse, 1.0)
-    scale = TIE_BREAK / overall.counts[overall.leaders[0]] if state.events[0] else 0.0
+    most = overall.counts[overall.leaders[0]] if state.events[0] else 0.0
+    scale = TIE_BREAK / most if most else 0.0
     for entry in range(sparse.entries[0]):
         sparse.scores[entry] += scale * overall.counts[sparse.items[entry]]
 

@@ -17,7 +17,7 @@ from hitstream.models.blend.signals.attributes import announce_attributes, count
 from hitstream.models.blend.signals.context import count_context
 from hitstream.models.blend.signals.embeddings import draw_embedding, train_embeddings
 from hitstream.models.blend.signals.habits import count_habits
-from hitstream.models.blend.signals.history import PAGE, count_history, forget_history
+from hitstream.models.blend.signals.history import PAGE, count_history, forget_history, used_pages
 from hitstream.models.blend.signals.latent import draw_item
 from hitstream.models.blend.signals.together import count_together
 from hitstream.models.blend.signals.trends import announce_trends, count_trends
@@ -27,6 +27,7 @@ from hitstream.models.operations import CodedQuery, Target
 from hitstream.models.paper.factors import Seed, fill
 from hitstream.models.settings import Settings
 from hitstream.models.sparse import sparse_operations
+from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.state import lasting
 from hitstream.models.tables.vocabulary import STRANGER, Sizes
 from hitstream.ranking.candidates import Candidates
@@ -198,6 +199,12 @@ class Blend(CompiledModel):
             history.next_free_row
         ):
             self._make_room(steps)
+
+    def renumber_sets(self, kind: str, sets: Compaction, values: Compaction) -> None:
+        super().renumber_sets(kind, sets, values)
+        if kind == "context":
+            pages = used_pages(self.state.history)
+            pages["context"] = sets.new[pages["context"]]
 
     def restore(self, arrays: Arrays) -> None:
         self.state.history.pool[:], self._places = arrays["history.pool"], arrays["places"]

@@ -26,7 +26,8 @@ class Reasons:
     def __init__(self, state: State, vocabulary: Vocabulary, query: Query, events: int) -> None:
         self._state, self._vocabulary, self._query = state, vocabulary, query
         self._place = state.events[0] % len(state.networks.weights)
-        self._latest: list[int] = state.scratch.recent[: min(events, LATEST)].tolist()
+        latest, names = state.scratch.recent[: min(events, LATEST)].tolist(), vocabulary.items.names
+        self._latest: list[int] = [item for item in latest if names[item] is not None]
 
     def strongest(self, names: Sequence[str]) -> list[str]:
         scratch, network = self._state.scratch, self._state.networks

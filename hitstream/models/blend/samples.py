@@ -26,6 +26,7 @@ from hitstream.models.blend.network import (
 from hitstream.models.blend.signals.habits import SITUATION
 from hitstream.models.blend.signals.latent import WINDOW, Latent, add_latent, teach_latent
 from hitstream.models.paper.factors import fill
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 
 AVERAGING: Final = 0.0003
 """The share of each step's weights in their running mean, once the stream is long enough."""
@@ -62,6 +63,11 @@ def empty_samples(slots: int) -> Samples:
         recent=np.zeros((slots, WINDOW), np.uint32),
         scratch=np.zeros(RIVALS + 1, np.int32),
     )
+
+
+@renumber_items_in.register
+def _renumber(samples: Samples, items: Compaction, learned: int) -> None:
+    samples.drawn["item"], samples.recent[:] = items.new[samples.drawn["item"]], items.new[samples.recent]
 
 
 def erase_samples(samples: Samples, user: int) -> None:

@@ -18,7 +18,7 @@ from hitstream.models.contract import Recommender, VectorModel
 from hitstream.models.own.remote import Remote
 from hitstream.models.own.retrained import RetrainedModel
 
-_CALLED = ("learn", "recommend", "forget")
+_CALLED = ("learn", "recommend", "forget", "forget_item")
 _NOT_THE_USERS = {*sys.stdlib_module_names, "hitstream"} - {"__main__"}
 
 

@@ -118,12 +118,13 @@ class RetrainedModel:
             recent = [self._events.items[item] for item in query.recent if item in self._events.items]
             return np.append(self._events.items_of(user), np.array(recent, np.int64))
 
-        best = (fitted.item_ids[item] for item in _best_first(fitted.scores(user, items), n))
+        best = (self._events.item_ids[item] for item in _best_first(fitted.scores(user, items), n))
         among, where = None if query.among is None else set(query.among), (query.where or {}).items()
         allowed = (
             item
             for item in best
-            if item not in query.exclude
+            if item is not None
+            and item not in query.exclude
             and (among is None or item in among)
             and all(set(values) & set(self._attributes.get(item, {}).get(name, ())) for name, values in where)
         )
@@ -131,6 +132,10 @@ class RetrainedModel:
 
     def forget(self, user: str) -> None:
         self._events.forget(as_id(user))
+
+    def forget_item(self, item: str) -> None:
+        self._events.forget_item(item := as_id(item))
+        self._attributes.pop(item, None)
 
     def get_state(self) -> bytes:
         meta = {"version": STATE_VERSION, "clock": asdict(self._clock), "attributes": self._attributes}

@@ -10,6 +10,7 @@ from hitstream.errors import Diverged, ModelError
 from hitstream.events import Codes, as_ids
 from hitstream.kernels.simd import LANES
 from hitstream.models.contract import Vectors
+from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.ids import IdTable
 from hitstream.models.tables.state import carried_over
 from hitstream.ranking.candidates import Candidates
@@ -63,6 +64,11 @@ class ItemVectors:
             self._catalogue.rows[item, : self._length] = row
             if not quantise(self._catalogue, item):
                 raise Diverged(f"the vector of item {name!r} is not finite")
+
+    def compact(self, items: Compaction) -> None:
+        items.move_rows(self._catalogue.rows)
+        quantise_all(self._catalogue)
+        self.started = items.below(self.started)
 
     def as_query(self, vector: ArrayLike | None) -> Floats:
         given = 0 if vector is None else self._checked(vector)

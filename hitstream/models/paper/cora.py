@@ -11,7 +11,6 @@ from hitstream.kernels.simd import dot
 from hitstream.models.operations import CodedQuery, Target
 from hitstream.models.paper.factors import (
     ONE,
-    FactorModel,
     Vectors,
     add_scaled,
     empty_vectors,
@@ -21,7 +20,13 @@ from hitstream.models.paper.factors import (
     step_towards,
     vector_to_learn,
 )
-from hitstream.models.paper.raisgd import RAISGD, RecencySettings, announce_to_queue, recency_step
+from hitstream.models.paper.raisgd import (
+    RAISGD,
+    RecencyModel,
+    RecencySettings,
+    announce_to_queue,
+    recency_step,
+)
 from hitstream.models.tables.queue import Queue, empty_queue
 from hitstream.models.tables.randomness import Generator, seeded
 from hitstream.models.tables.vocabulary import Sizes, members
@@ -93,7 +98,7 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
     return finite(user) and quantise(state.items, target.item)
 
 
-class CORA(FactorModel):
+class CORA(RecencyModel):
     """RAISGD that factorizes users' and items' attributes along with the events (Anyosa, Vinagre and Jorge, 2018).
 
     The score is a_u·b_i. After the recency step it descends the paper's equation 4, where x_g are the vectors of

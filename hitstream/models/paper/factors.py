@@ -17,6 +17,7 @@ from hitstream.kernels.jit import SUPPLIED, inlined, inlined_view, specialised
 from hitstream.models.compiled import CompiledModel
 from hitstream.models.operations import CodedQuery, Operations, Target
 from hitstream.models.settings import Settings
+from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.randomness import Generator, draw_normal
 from hitstream.models.tables.vocabulary import STRANGER
 from hitstream.ranking.candidates import Candidates
@@ -152,6 +153,10 @@ class FactorModel(CompiledModel):
 
     def restore(self, arrays: Arrays) -> None:
         super().restore(arrays)
+        quantise_all(self.state.items)
+
+    def renumber_items(self, items: Compaction) -> None:
+        super().renumber_items(items)
         quantise_all(self.state.items)
 
     def compile_queries(self) -> None:

@@ -27,11 +27,13 @@ from hitstream.models.paper.factors import (
 )
 from hitstream.models.paper.ifm_ranking import Groups, empty_groups, ifm_query, list_by_groups, rank_by_groups
 from hitstream.models.settings import Settings
+from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.randomness import Generator, seeded
 from hitstream.models.tables.vocabulary import Sizes, members
 from hitstream.ranking.products import Catalogue, empty_catalogue, finite, padded, quantise
 
 USER, ITEM, CONTEXT, USER_VALUE, ITEM_VALUE, FORGOTTEN = range(6)
+VALUE_KINDS: Final = {"context": CONTEXT, "user_attributes": USER_VALUE, "item_attributes": ITEM_VALUE}
 FEATURE: Final = record_type([("kind", "i4"), ("number", "i4"), ("x", "f4")])
 BIAS: Final = record_type([("w0", "f4"), ("w0_before", "f4"), ("penalty", "f4"), ("features_before", "i4")])
 Penalty = Annotated[float, Field(ge=0, le=1000)]
@@ -217,6 +219,20 @@ class IFM(FactorModel):
             details |= {"user_attributes", "item_attributes"}
             self.operations = self._with_attributes
         self.details = frozenset(details)
+
+    def renumber_items(self, items: Compaction) -> None:
+        super().renumber_items(items)
+        self._renumber_features(ITEM, items)
+
+    def renumber_sets(self, kind: str, sets: Compaction, values: Compaction) -> None:
+        super().renumber_sets(kind, sets, values)
+        self._renumber_features(VALUE_KINDS[kind], values)
+
+    def _renumber_features(self, kind: int, numbers: Compaction) -> None:
+        features = self.state.features_before[: self.state.bias["features_before"].item()]
+        theirs = features["kind"] == kind
+        features["number"][theirs] = numbers.new[features["number"][theirs]]
+        features["kind"][theirs & (features["number"] == numbers.blank)] = FORGOTTEN
 
     def allocate(self, size: Sizes) -> State:
         settings, features = self.settings, 2 + size.widest

@@ -21,7 +21,8 @@ from hitstream.models.paper.factors import (
     vector_to_learn,
 )
 from hitstream.models.paper.isgd import fit_pair
-from hitstream.models.tables.queue import Queue, empty_queue, head, put_at_tail, take_out
+from hitstream.models.tables.compaction import Compaction
+from hitstream.models.tables.queue import Queue, empty_queue, head, in_order, put_at_tail, refill, take_out
 from hitstream.models.tables.randomness import Generator, seeded
 from hitstream.models.tables.vocabulary import Sizes
 from hitstream.ranking.products import Catalogue, empty_catalogue, finite, padded, quantise
@@ -74,7 +75,16 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
     return finite(user) and quantise(state.items, target.item)
 
 
-class RAISGD(FactorModel):
+class RecencyModel(FactorModel):
+    """One that keeps the queue `state.recency`."""
+
+    def renumber_items(self, items: Compaction) -> None:
+        order = items.new[in_order(self.state.recency)]
+        super().renumber_items(items)
+        refill(self.state.recency, order[order != items.blank])
+
+
+class RAISGD(RecencyModel):
     """ISGD that takes long-unseen items as negative examples (Vinagre, Jorge and Gama, 2014).
 
     One queue holds all items, the least recently seen first. Before ISGD's update, `negatives` times, the item j

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 from hitstream.arrays import with_room
 from hitstream.events import Codes, Column
 from hitstream.kernels.jit import compiled, inlined
+from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.ids import Sets, SetTable
 
 MOST_HOLDERS: Final = 4
@@ -56,6 +57,10 @@ class Holders:
         orphans: NDArray[np.intp] = values[~self._holders[values].any(axis=1)]
         self._table.drop_values(orphans.tolist())
         return orphans
+
+    def compact(self, values: Compaction) -> None:
+        values.move_rows(self._holders)
+        self._all_common[:], self._chains = False, _NO_CHAINS
 
     def snapshot(self) -> Digests:
         return self._rows()[: len(self._table.values)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress, pairwise, repeat
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import orjson
@@ -14,8 +14,11 @@ from xxhash import xxh3_128_intdigest
 
 from hitstream.arrays import Arrays, packed, unpacked, with_room
 from hitstream.events import Codes
+from hitstream.models.tables.compaction import Compaction
 
 Values = Mapping[str, str | Sequence[str]]
+SPARE_SPELLINGS: Final = 100_000
+"""One set can be written in endless ways, for example with empty cells under ever-new names."""
 
 
 class IdTable:
@@ -25,6 +28,7 @@ class IdTable:
         self.names = names
         """None where a number is not in use."""
         self.free = list(free)
+        self._comebacks: dict[str, list[int]] = {}
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -60,10 +64,28 @@ class IdTable:
             self.names[number] = None
             self.free.append(number)
 
-    def truncate(self, length: int) -> None:
-        for name in self.names[length:]:
+    def replace_from(self, first: int, names: Sequence[str]) -> None:
+        """A name that stands twice means its lower number, until that is retired."""
+        for name in self.names[first:]:
             self.numbers.pop(name, None)
-        del self.names[length:]
+        self.names[first:] = names
+        for number, name in enumerate(names, first):
+            if self.numbers.setdefault(name, number) != number:
+                self._comebacks.setdefault(name, []).append(number)
+
+    def retire(self, number: int) -> None:
+        """Unlike a released number, it is not used again."""
+        numbers, name = self.numbers, self.names[number]
+        self.names[number] = None
+        del numbers[name]
+        if later := self._comebacks.pop(name, None):
+            numbers[name] = later.pop(0)
+            if later:
+                self._comebacks[name] = later
+
+    def compact(self, kept: NDArray[np.intp]) -> None:
+        self.names = [self.names[number] for number in kept.tolist()]
+        self.__dict__.pop("numbers", None)
 
 
 class Sets(NamedTuple):
@@ -80,10 +102,16 @@ class SetTable:
         self.sets = Sets(np.zeros(2, np.int64), np.zeros(0, np.int32))
         self.values: list[tuple[str, str] | None] = []
         """None where a value was erased. Its number is not used again, so no set that holds it is ever found."""
+        self._last_used = np.zeros(1)
+        self.widest = self.kept = 0
+        """The most values that any set has had, and the table's size after it was last swept."""
         if saved:
             self.sets = Sets(saved["starts"], saved["members"])
             self.values = [pair and (intern(pair[0]), pair[1]) for pair in unpacked(saved["values"])]
-        self.widest = int(np.diff(self.sets.starts).max())
+            self._last_used, (self.widest, self.kept) = saved["last_used"], saved["sizes"].tolist()
+        self._index()
+
+    def _index(self) -> None:
         self._value_numbers = {pair: number for number, pair in enumerate(self.values) if pair}
         bounds, members = (4 * self.sets.starts).tolist(), self.sets.values.tobytes()
         self._numbers = {members[start:end]: number for number, (start, end) in enumerate(pairwise(bounds))}
@@ -92,12 +120,18 @@ class SetTable:
     def __len__(self) -> int:
         return len(self._numbers)
 
+    @property
+    def size(self) -> int:
+        return max(len(self._numbers), len(self.values))
+
     def add(self, sets: Sequence[Values | None]) -> Codes:
         return np.fromiter(map(self.add_one, sets), np.int32, len(sets))
 
     def add_one(self, values: Values | None) -> int:
         number = self._by_spelling.get(digest := spelling(values))
         if number is None:
+            if len(self._by_spelling) > len(self) + SPARE_SPELLINGS:
+                self._by_spelling.clear()
             number = self._by_spelling[digest] = self._add_members([*map(self._add_value, _pairs(values))])
         return number
 
@@ -123,9 +157,33 @@ class SetTable:
             self.values[number] = None
             self._by_spelling.clear()
 
+    def last_used(self) -> NDArray[np.float64]:
+        """A view of each set's latest time, for whoever uses the sets to keep up."""
+        self._last_used = with_room(self._last_used, len(self))
+        return self._last_used[: len(self)]
+
+    def memberships(self) -> tuple[NDArray[np.intp], Codes]:
+        """Each pair of a set and one of its values."""
+        starts = self.sets.starts[: len(self) + 1]
+        return np.repeat(np.arange(len(self)), np.diff(starts)), self.sets.values[: starts[-1]]
+
+    def compact(self, sets: Compaction, values: Compaction) -> None:
+        """Every value of a set that stays must stay."""
+        (owners, members), lengths = self.memberships(), np.diff(self.sets.starts)[sets.kept]
+        sets.move_rows(self.last_used())
+        self.sets = Sets(np.append(0, lengths.cumsum()), values.new[members[sets.new[owners] > 0]])
+        self.values = [self.values[number] for number in values.kept.tolist()]
+        self._index()
+
     def snapshot(self) -> Arrays:
         starts = self.sets.starts[: len(self) + 1]
-        return {"values": packed(self.values), "starts": starts, "members": self.sets.values[: starts[-1]]}
+        return {
+            "values": packed(self.values),
+            "starts": starts,
+            "members": self.sets.values[: starts[-1]],
+            "last_used": self.last_used(),
+            "sizes": np.array([self.widest, self.kept]),
+        }
 
     def _add_value(self, pair: tuple[str, str]) -> int:
         number = self._value_numbers.setdefault(pair, len(self.values))
@@ -152,6 +210,11 @@ class SetTable:
 def spelling(values: Values | None) -> int:
     """A digest, because orjson's bytes each keep a buffer of 4 KB."""
     return xxh3_128_intdigest(orjson.dumps(values, dict))
+
+
+def most_added_by(sets: Sequence[Values | None]) -> int:
+    """A quick bound on what they add to a table's `size`: in JSON, a comma stands between any two values."""
+    return orjson.dumps(list(sets), dict).count(b",") + 1
 
 
 def _pairs(values: Values | None) -> Iterator[tuple[str, str]]:

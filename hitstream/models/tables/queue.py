@@ -50,3 +50,17 @@ def put_at_tail(queue: Queue, number: Any) -> None:
     last = queue[0, _BEFORE]
     queue[number + 1, _BEFORE], queue[number + 1, _AFTER] = last, 0
     queue[last, _AFTER] = queue[0, _BEFORE] = number + 1
+
+
+def in_order(queue: Queue) -> NDArray[np.int32]:
+    """From head to tail."""
+    after, rows = queue[:, _AFTER].tolist(), [0]
+    while row := after[rows[-1]]:
+        rows.append(row)
+    return np.array(rows[1:], np.int32) - 1
+
+
+def refill(queue: Queue, numbers: NDArray[np.int32]) -> None:
+    ring = np.append(0, numbers + 1)
+    queue[:] = 0
+    queue[ring, _BEFORE], queue[ring, _AFTER] = np.roll(ring, 1), np.roll(ring, -1)

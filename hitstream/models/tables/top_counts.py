@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hitstream.arrays import Saved
-from hitstream.kernels.jit import inlined, record_type, subroutine
+from hitstream.events import Codes
+from hitstream.kernels.jit import compiled, inlined, record_type, subroutine
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 from hitstream.ranking.candidates import Candidates, allowed
 from hitstream.ranking.sparse import SparseScores, add_score
 
@@ -110,3 +112,23 @@ def add_shares(top: TopCounts, row: Any, sparse: SparseScores, weight: Any) -> N
     scale = weight / np.float64(top.heads[row].total)
     for slot in range(top.heads[row].used):
         add_score(sparse, top.items[row, slot], scale * top.counts[row, slot])
+
+
+@renumber_items_in.register
+def _renumber(top: TopCounts, items: Compaction, learned: int) -> None:
+    _keep_renumbered(top, items.new, items.blank)
+
+
+@compiled
+def _keep_renumbered(top: TopCounts, new: Codes, blank: int) -> None:
+    """Forgotten items give up their slots. Like those that are pushed out, they stay in the row's total."""
+    for row in range(len(top.heads)):
+        head, items, counts, kept = top.heads[row], top.items[row], top.counts[row], 0
+        for slot in range(head.used):
+            item, count = new[items[slot]], counts[slot]
+            items[slot] = counts[slot] = 0
+            if item != blank:
+                items[kept], counts[kept] = item, count
+                kept += 1
+        if kept < head.used:  # a spare row gets memory only once it is written to
+            head.used = kept

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hitstream.arrays import Saved
 from hitstream.events import Codes
 from hitstream.kernels.jit import inlined, inlined_view
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 
 
 class Trails(NamedTuple):
@@ -61,3 +62,8 @@ def clear_trail(trails: Trails, user: int) -> None:
 def forget_trail(state: Any, user: int) -> None:
     """For a model that keeps nothing else on a user."""
     clear_trail(state.trails, user)
+
+
+@renumber_items_in.register
+def _renumber(trails: Trails, items: Compaction, learned: int) -> None:
+    trails.items[:] = items.new[trails.items]

@@ -1,27 +1,36 @@
 """What a model's numbers stand for, and what is known of each user and item whatever the model."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from math import inf
 from typing import Any, Final, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hitstream.arrays import Arrays, packed, under, unpacked, with_room, within
 from hitstream.events import Attributes, Codes, Column, Query, Ranking
 from hitstream.kernels.jit import inlined_view
+from hitstream.models.tables.compaction import Compaction, compaction
 from hitstream.models.tables.filters import ItemsByValue, common
 from hitstream.models.tables.holders import Holders
 from hitstream.models.tables.ids import IdTable, Sets, SetTable, Values
+from hitstream.models.tables.retention import in_use, recently_used, sweep_above
 from hitstream.ranking.candidates import EVER, NONE_LISTED, NOTHING_SEEN, Candidates, Seen
 from hitstream.ranking.shortlist import NOBODY, Shortlist, empty_shortlist
 
 MOST_TYPES: Final = 6
 STRANGER: Final = 0
 """The user of whom nothing is ever learned."""
-SET_KINDS: Final = ("context", "user_attributes", "item_attributes")
-PERSONAL_KINDS: Final = {"context": "context_values", "user_attributes": "user_values"}
-"""The sets whose values may be one person's, each with the field of `Sizes` that counts those values."""
+SET_KINDS: Final = {
+    "context": "context_values",
+    "user_attributes": "user_values",
+    "item_attributes": "item_values",
+}
+"""Each with the field of `Sizes` that counts its values."""
+PERSONAL_KINDS: Final = ("context", "user_attributes")
+"""The sets whose values may be one person's."""
+FEWEST_FORGOTTEN: Final = 256
+"""Fewer forgotten items are not worth a sweep, nor are fewer than a fifth of all."""
 
 
 class Sizes(NamedTuple):
@@ -73,6 +82,10 @@ class Vocabulary:
         """Event types, as they first came."""
         self.learned_items = 0
         """The first so many. The others are those of events that wait."""
+        self.forgotten_items = 0
+        """So many of the learned ones have lost their id. They are hidden, until `compact_items` frees their rows."""
+        self.dropped_values = 0
+        """Context values that went because there were too many."""
         self.samples = 0
         self.latest_time = -inf
         """Of the events that were learned."""
@@ -114,9 +127,9 @@ class Vocabulary:
         if self._marked < len(items):
             self._set_of_item = with_room(self._set_of_item, len(items))
             self._hidden = with_room(self._hidden, len(items))
-            if self.unavailable:
+            if self.unavailable or self.forgotten_items:
                 self._hidden[self._marked : len(items)] = [
-                    n in self.unavailable for n in items[self._marked :]
+                    n is None or n in self.unavailable for n in items[self._marked :]
                 ]
             self._marked = len(items)
         vocabulary = CodedVocabulary(
@@ -130,6 +143,13 @@ class Vocabulary:
         )
         self._coded = lengths, vocabulary
         return vocabulary
+
+    def note_use(self, kind: str, sets: Codes, users: Column[str], times: ArrayLike) -> None:
+        """These users have had these sets."""
+        if holders := self.holders.get(kind):
+            holders.note(sets, users)
+        if kind == "context":
+            np.maximum.at(self.sets[kind].last_used(), sets, times)
 
     def lend(self, kind: str, values: Values) -> int:
         """See `SetTable.lend`."""
@@ -198,7 +218,8 @@ class Vocabulary:
         set_of_item[items] = sets
 
     def names_of(self, shortlist: Codes) -> list[str]:
-        return [self.items.names[item] for item in shortlist.tolist() if item != NOBODY]
+        names = self.items.names
+        return [name for item in shortlist.tolist() if item != NOBODY and (name := names[item]) is not None]
 
     def set_available(self, item: str, available: bool) -> None:
         (self.unavailable.discard if available else self.unavailable.add)(item)
@@ -207,11 +228,69 @@ class Vocabulary:
 
     def renumber_items(self, first: int, names: Sequence[str] = ()) -> None:
         """Replace the items from `first` on, none of which a model has learned yet."""
-        self.items.truncate(first)
-        if names:
-            self.items.add(names)
+        self.items.replace_from(first, names)
         self._hidden[first:] = False
         self._marked, self._coded = min(self._marked, first), None
+
+    def forget_items(self, numbers: Iterable[int]) -> None:
+        hidden = self.coded().hidden
+        for number in numbers:
+            if self.items.names[number] is not None:
+                self.items.retire(number)
+                hidden[number], self.forgotten_items = True, self.forgotten_items + 1
+
+    @property
+    def has_many_forgotten(self) -> bool:
+        return self.forgotten_items >= max(FEWEST_FORGOTTEN, self.learned_items // 5)
+
+    def compact_items(self, held: Codes = NONE_LISTED) -> Compaction:
+        """One forgotten item stays, to stand for them all in users' histories. The `held` ones stay too."""
+        stays = np.array([name is not None for name in self.items.names])
+        stays[held] = True
+        stays[blank := int(stays.argmin())] = True
+        items = compaction(stays, blank)
+        items.move_rows(self.coded().set_of_item)
+        self.items.compact(items.kept)
+        self.learned_items = items.below(self.learned_items)
+        self._count_forgotten()
+        self._hidden[:], self._marked = False, 0
+        self._after_compaction()
+        return items
+
+    def room_for_sets(self, kind: str, eager: bool = False) -> int:
+        """Below zero once they are due to be swept."""
+        return sweep_above(self.sets[kind], eager) - self.sets[kind].size
+
+    def compact_sets(
+        self, kind: str, held: Codes = NONE_LISTED, idle_before: float = -inf
+    ) -> tuple[Compaction, Compaction] | None:
+        """Drop the attributes that nobody has, or the contexts that are idle or too many, unless they are `held`.
+
+        Returns the new numbers of sets and of values. None if too few would go to be worth it.
+        """
+        table, coded = self.sets[kind], self.coded()
+        owned = coded.set_of_user if kind == "user_attributes" else coded.set_of_item
+        stay = recently_used(table, held, idle_before) if kind == "context" else in_use(table, held, owned)
+        size, table.kept = table.size, int(max(stay.sets.sum(), stay.values.sum()))
+        if 4 * table.kept > 3 * size:
+            return None
+        sets, values = compaction(stay.sets, 0), compaction(stay.values)
+        table.compact(sets, values)
+        if kind in self.holders:
+            self.holders[kind].compact(values)
+        if kind != "context":
+            owned[:] = sets.new[owned]
+        self.dropped_values += stay.over_limit
+        self._after_compaction(refilter=kind == "item_attributes")
+        return sets, values
+
+    def _after_compaction(self, refilter: bool = True) -> None:
+        self._coded = None
+        if refilter:
+            self._by_value = ItemsByValue(self.sets["item_attributes"])
+
+    def _count_forgotten(self) -> None:
+        self.forgotten_items = self.items.names[: self.learned_items].count(None)
 
     def snapshot(self, unnamed: Collection[int] = ()) -> Arrays:
         """The `unnamed` items keep their rows, and their ids are left out."""
@@ -227,6 +306,7 @@ class Vocabulary:
             "set_of_item": vocabulary.set_of_item[: len(self.items.names)],
             "types": packed(self.types),
             "learned_items": np.array(self.learned_items),
+            "dropped_values": np.array(self.dropped_values),
             "samples": np.array(self.samples),
             "latest_time": np.array(self.latest_time),
         }
@@ -235,13 +315,28 @@ class Vocabulary:
         return arrays | {f"{kind}.holders": holders.snapshot() for kind, holders in self.holders.items()}
 
     def restore(self, arrays: Arrays) -> None:
+        arrays = arrays if "dropped_values" in arrays else _never_swept(arrays)
         self.users = IdTable(unpacked(arrays["users"]), arrays["free_users"].tolist())
         self.items = IdTable(unpacked(arrays["items"]))
         self.sets = {kind: SetTable(within(kind, arrays)) for kind in SET_KINDS}
         self.holders = {kind: Holders(self.sets[kind], arrays[f"{kind}.holders"]) for kind in PERSONAL_KINDS}
         self.types, self._by_value = unpacked(arrays["types"]), ItemsByValue(self.sets["item_attributes"])
-        self.learned_items = arrays["learned_items"].item()
+        self.learned_items, self.dropped_values = (
+            arrays["learned_items"].item(),
+            arrays["dropped_values"].item(),
+        )
+        self._count_forgotten()
         self.samples, self.latest_time = arrays["samples"].item(), arrays["latest_time"].item()
         self.unavailable = set(unpacked(arrays["unavailable"]))
         self._set_of_user, self._set_of_item = arrays["set_of_user"], arrays["set_of_item"]
         self._hidden, self._marked, self._coded = np.zeros(0, np.bool_), 0, None
+
+
+def _never_swept(arrays: Arrays) -> Arrays:
+    """What was saved before tables were swept, by the engine or by a model's `get_state`."""
+    added: Arrays = {"dropped_values": np.array(0)}
+    for kind in SET_KINDS:
+        lengths = np.diff(arrays[f"{kind}.starts"])
+        added[f"{kind}.last_used"] = np.full(len(lengths), max(arrays["latest_time"].item(), 0.0))
+        added[f"{kind}.sizes"] = np.array([lengths.max(), 0])
+    return arrays | added

@@ -22,6 +22,7 @@ from hitstream.models.blend import features
 from hitstream.models.blend.candidates import CandidateFeatures, Visit, column_of, nominate, rough_exp
 from hitstream.models.blend.signals.history import MOMENT, PAGE, History, unpack
 from hitstream.models.paper.factors import fill
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 from hitstream.models.tables.randomness import Generator, draw_below, draw_normal, seeded
 
 FACTORS: Final = WIDE
@@ -81,6 +82,13 @@ def empty_embeddings(count: int, items: int, seed: int) -> Embeddings:
         generator=np.tile(seeded(seed + 1), (count, 1)),
         scratch=work,
     )
+
+
+@renumber_items_in.register
+def _renumber(embeddings: Embeddings, items: Compaction, learned: int) -> None:
+    """An item stands in the free slots of its own row."""
+    similar = items.new[embeddings.similar[:, :learned]]
+    embeddings.similar[:, :learned] = np.where(similar == items.blank, np.arange(learned)[:, None], similar)
 
 
 @inlined

@@ -21,6 +21,7 @@ from hitstream.models.blend.candidates import (
     nominate,
     values_of,
 )
+from hitstream.models.tables.compaction import Compaction, renumber_items_in
 from hitstream.models.tables.ids import Sets
 from hitstream.models.tables.top_counts import TopCounts, clear_row, count_in, empty_top_counts, fading
 from hitstream.models.tables.vocabulary import Sizes
@@ -62,6 +63,19 @@ def empty_history(size: Sizes, memory: int) -> History:
         pool=np.zeros(1, POOL),
         usual_pause=np.full(1, np.log(30.0)),
     )
+
+
+@renumber_items_in.register
+def _renumber(history: History, items: Compaction, learned: int) -> None:
+    """An event of a forgotten item keeps its place and its pause, and is no longer drawn for learning again."""
+    pages = used_pages(history)
+    pages["item"] = items.new[pages["item"]]
+    pages["used"] &= pages["item"] != items.blank
+    renumber_items_in(history.favourites, items, learned)
+
+
+def used_pages(history: History) -> NDArray[Any]:
+    return history.pages[: history.pool["pages"].item() + 1]
 
 
 @subroutine

@@ -14,10 +14,10 @@ from hitstream.identity import Identity
 from hitstream.models.built_in import Interface
 from hitstream.models.specs import Spec
 from hitstream.prequential.migrations import STATE_VERSION, migrated
-from hitstream.prequential.own_runners import OwnRunner, RetrainedRunner, VectorRunner
 from hitstream.prequential.planner import Planner
-from hitstream.prequential.remote_runner import RemoteRunner
-from hitstream.prequential.runners import CompiledRunner, Lists, LoggedRunner, Runner
+from hitstream.prequential.runners.base import CompiledRunner, Lists, LoggedRunner, Runner
+from hitstream.prequential.runners.own import OwnRunner, RetrainedRunner, VectorRunner
+from hitstream.prequential.runners.remote import RemoteRunner
 from hitstream.prequential.steps import RANK, TIMES, Job, Steps
 from hitstream.prequential.sweeps import pieces, sweep_before
 from hitstream.protocol import Protocol

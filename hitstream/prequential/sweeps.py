@@ -13,7 +13,7 @@ from hitstream.events import Block
 from hitstream.models.tables.ids import most_added_by
 from hitstream.models.tables.vocabulary import SET_KINDS
 from hitstream.prequential.planner import Planner
-from hitstream.prequential.runners import Runner
+from hitstream.prequential.runners.base import Runner
 
 STRIDE: Final = 4096
 

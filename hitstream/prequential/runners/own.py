@@ -16,8 +16,8 @@ from hitstream.models.contract import Attentive, Forgetful, ForgetsItems, Pretra
 from hitstream.models.own.retrained import RetrainedModel
 from hitstream.models.own.vectors import ItemVectors
 from hitstream.models.tables.compaction import Compaction
-from hitstream.prequential.excluded import Excluded
-from hitstream.prequential.runners import Lists, Runner, checked_list
+from hitstream.prequential.runners.base import Lists, Runner, checked_list
+from hitstream.prequential.runners.excluded import Excluded
 from hitstream.prequential.steps import ANNOUNCE, FORGET, FORGET_ITEM, LEARN, RANK, Job
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import NONE_LISTED, Candidates, Seen

@@ -17,8 +17,8 @@ from hitstream.models.compiled import CompiledModel
 from hitstream.models.tables.compaction import Compaction, compaction, renumber_items_in
 from hitstream.models.tables.top_counts import empty_top_counts
 from hitstream.models.tables.vocabulary import Vocabulary
-from hitstream.prequential.excluded import Excluded
 from hitstream.prequential.loop import take_steps
+from hitstream.prequential.runners.excluded import Excluded
 from hitstream.prequential.steps import FORGET_ITEM, RANK, Job
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import EVER, Seen

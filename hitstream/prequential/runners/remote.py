@@ -8,7 +8,7 @@ from hitstream.errors import ModelError
 from hitstream.events import MISS, Block, Detail
 from hitstream.identity import CALL_COUNTS
 from hitstream.models.own.remote import Remote
-from hitstream.prequential.runners import Lists, Runner
+from hitstream.prequential.runners.base import Lists, Runner
 from hitstream.prequential.steps import RANK, Job
 from hitstream.protocol import Protocol
 

@@ -1,0 +1,1 @@
+"""What takes each kind of model through a block's steps."""

@@ -29,7 +29,7 @@ CLEAR_LEAD: Final = 0.03
 def introduction(events: int, depth: int) -> list[str]:
     return [
         f"Recommenders race on {events:,} synthetic choices, so this says nothing of real users.",
-        f"Before each choice, each model lists {depth} items, and has a hit if the chosen one is there. Then it learns.",
+        f"Before each choice, each model lists {depth} items, and hits if the chosen one is there. Then it learns.",
         "At first people follow their own taste. After a quarter, the occasion takes over: watch the lead change.",
     ]
 

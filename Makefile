@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PARALLEL := --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-long lint bench
+.PHONY: demo test test-long test-lowest test-newest test-arm lint bench
 
 demo: .venv/with-hitstream
 	$(BIN)/hitstream demo
@@ -11,8 +11,23 @@ demo: .venv/with-hitstream
 test: .venv/with-test
 	$(BIN)/pytest $(PARALLEL)
 
-test-long: .venv/with-test .venv/with-examples
+test-long: .venv/with-test .venv/with-long
 	$(BIN)/pytest $(PARALLEL) -m long
+
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) tests/machines/lowest.py > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
+	.venv-lowest/bin/pytest $(PARALLEL)
+
+# These two need micromamba, and the second qemu-user.
+test-newest:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-newest --override-channels --channel conda-forge python=3.15 pip
+	.venv-newest/bin/pip install --quiet --no-compile .
+	cd .venv-newest && bin/hitstream demo --events 5000 --rate 5000 --model blend --model ipitf --listen 127.0.0.1:0
+
+test-arm: .venv/with-hitstream
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/machines/arm.sh
 
 lint: .venv/with-test .venv/with-lint
 	$(BIN)/ruff check .
@@ -21,7 +36,7 @@ lint: .venv/with-test .venv/with-lint
 	$(BIN)/lint-imports
 
 # `make bench ONLY="peers api"` runs some of them.
-bench: .venv/with-test
+bench: .venv/with-test .venv/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:

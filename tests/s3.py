@@ -92,4 +92,7 @@ def bucket(s3, monkeypatch):
     for name, value in s3.items():
         monkeypatch.setenv(name, value)
     client().create_bucket(Bucket=(name := f"test-{uuid.uuid4().hex[:12]}"))
+    # The store's first write can take longer than hitstream would wait for it.
+    client().put_object(Bucket=name, Key="first", Body=bytes(100_000))
+    client().delete_object(Bucket=name, Key="first")
     return name

@@ -69,6 +69,10 @@ def run(
     reading: BreakdownReadOptions,
 ) -> None:
     """Compare models on a log over Kafka, live. It brings its own broker unless --broker is given."""
+    from hitstream.runs.processes.spares import fork_spares
+
+    fork_spares(options.models, options.shards)
+
     from hitstream.cli.terminal.display import Display
 
     display = Display()

@@ -47,6 +47,11 @@ def prepare(specs: Iterable[Spec], say: Say) -> None:
                 _warm_up(spec)
 
 
+def is_prepared(specs: Iterable[Spec]) -> bool:
+    """Whether the cache has these built-in models."""
+    return all(FOLDER and _mark(spec).exists() for spec in specs)
+
+
 def _warm_up(spec: Spec) -> None:
     """No event, so that no settings can make it fail."""
     engine = Prequential(spec, Protocol(score="known-context"))

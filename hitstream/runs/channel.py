@@ -67,6 +67,11 @@ def _channel() -> int | None:
     return channel
 
 
+def forget_parent() -> None:
+    """In a fork, which would otherwise keep what its parent found out about itself."""
+    _channel.cache_clear()
+
+
 def is_supervised() -> bool:
     """The first call takes standard output over, so it must come before anything is printed."""
     return _channel() is not None

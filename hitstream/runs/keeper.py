@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from hitstream.runs.channel import Saved
-from hitstream.runs.children import Child
+from hitstream.runs.processes.children import Child
 from hitstream.runs.roster import PartState, State
 from hitstream.transport.flow_control import Bookmark
 from hitstream.transport.topics import Run

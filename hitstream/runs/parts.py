@@ -10,8 +10,8 @@ from hitstream.consumer.folders import file_name
 from hitstream.consumer.server.served import servable
 from hitstream.errors import HitstreamError
 from hitstream.models.specs import Spec, parse_specs
-from hitstream.runs.children import as_arguments
 from hitstream.runs.keeper import Part
+from hitstream.runs.processes.children import as_arguments
 from hitstream.runs.run_file import TOP, RunFile
 from hitstream.transport.ends import read_tail
 from hitstream.transport.topics import Run, partitions_of

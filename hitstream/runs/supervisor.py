@@ -21,8 +21,8 @@ from hitstream.models.specs import Spec
 from hitstream.producers.replay import Pace, check_replay, replay
 from hitstream.protocol import Protocol
 from hitstream.runs.channel import stop_on_signals
-from hitstream.runs.children import Child, as_arguments
 from hitstream.runs.figures import Figures, Standings
+from hitstream.runs.processes.children import Child, as_arguments
 from hitstream.scoreboard.wording import conclusion
 from hitstream.transport.topics import Run
 

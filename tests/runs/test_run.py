@@ -5,6 +5,8 @@ import os
 import re
 import signal
 import socket
+import sys
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
@@ -79,6 +81,26 @@ def test_a_signal_leaves_no_process_behind(path, processes, tmp_path, number, st
     assert run.wait(60) == status and "Traceback" not in run.said()
     assert len(children) == 2
     until(lambda: all(map(has_gone, children)), 0 if number == signal.SIGINT else 60)
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each child is a new interpreter")
+def test_compiled_models_run_in_forks_that_show_their_command_and_fail_by_name(path, processes, tmp_path):
+    evaluate(path, ["popular", "repeat"], progress=False)
+    options = ["-m", "popular", "-m", "repeat", "--rate=500", "--out", tmp_path / "out", ANY_PORT]
+    run = processes.start("run", path, *options)
+    until(lambda: "Metrics:" in run.said())
+    (child,) = [
+        one for one in psutil.Process(run.pid).children() if "consume repeat" in " ".join(one.cmdline())
+    ]
+    flags, forked_without_exec = (
+        int(Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[6]),
+        0x40,
+    )
+    child.kill()
+    assert flags & forked_without_exec and run.wait(120) == 1
+    assert "Model repeat failed. Its process was killed by signal 9" in run.said()
+    assert_as_offline(stored(tmp_path / "out"), path, ["popular"])
 
 
 def test_a_model_that_hangs_or_exits_fails_by_name_and_a_slow_one_finishes(path, tmp_path):

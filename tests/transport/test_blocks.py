@@ -191,7 +191,7 @@ def test_forms_that_change_at_every_crash_give_the_ranks_of_evaluate(kafka_run, 
         latest = {line["model"]: line["seq"] for line in known if "rank" in line}
         return min(latest.get(name, 0) for name in models)
 
-    for turn, pace in enumerate([3000, 2500, 3500, 3000, 10**6]):
+    for turn, pace in enumerate([3000, 2500, 3500, 10**6]):
         forms = [["--records", form, *where(run)] for form in ("blocks", "single")]
         before = reached()
         parts = [

@@ -12,6 +12,7 @@ from typing import IO, Any, Final
 
 from hitstream.errors import flag
 from hitstream.runs.channel import LEASE, LEASED, SUPERVISED, TALKATIVE, Done, Failed, Pulse, Ready, Refitting
+from hitstream.runs.processes.spares import start_spare
 
 PATIENCE: Final = 10
 """A model may take this many times as long as its slowest call so far: one that refits takes ever longer."""
@@ -34,8 +35,9 @@ class Child:
         inherited |= {LEASED: "1"} if leased else {}
         # It is told all that it needs, and must not look into a file that has been edited since.
         outer = {name: value for name, value in os.environ.items() if name != "HITSTREAM_CONFIG"}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "hitstream", *arguments],
+        command = [sys.executable, "-P", "-u", "-m", "hitstream"]
+        self._process = start_spare(command, arguments, outer | inherited) or subprocess.Popen(
+            [*command, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -22,5 +22,7 @@ def listening(listen: str, any_port: bool = False) -> tuple[socket.socket, str]:
         except OSError as error:
             cause = (error.strerror or "").partition(" (while")[0]
         else:
+            # Or the second write of an answer would wait 40 ms for the client to acknowledge the first.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return listener, f"http://{listen.rpartition(':')[0]}:{listener.getsockname()[1]}"
     raise HitstreamError(f"Cannot listen on {listen}: {cause}. Give another address with --listen.")

@@ -147,9 +147,10 @@ def main(seconds=8, large=1_000_000):
             ["write", broker, bare.events, count, RATE],
         )
         bare_p99 = np.percentile(delays_of(bare, count, [*BARE, *loop], [*BARE, *writer])[count // 3 :], 99)
-        found = {"empty FastAPI route": wrk(empty, seconds)}
-        half = found["empty FastAPI route"]["rate"] / 2
-        found["the same, at half its rate"] = wrk(empty, 2 * seconds, rate=half)
+        found = {"empty `async` FastAPI route": wrk(empty, seconds)}
+        found["the same as a plain function, which takes a thread"] = wrk(empty, seconds, "/plain?user=u%d")
+        half = found["empty `async` FastAPI route"]["rate"] / 2
+        found["the `async` one at half its rate"] = wrk(empty, 2 * seconds, rate=half)
         with learning(broker, 1_000_000, 100_000, 300) as (address, sent, _):
             found["`/v1/recommend`"] = wrk(address, seconds)
             found["with a filter that leaves 1%"] = wrk(address, seconds, f"{PLAIN}&where.category=c7")
@@ -175,7 +176,7 @@ def main(seconds=8, large=1_000_000):
     target("requests a second, over the empty route's", plain / (2 * half), at_least=1)
     target(
         "p99 at half load, over the empty route's",
-        paced["p99"] / found["the same, at half its rate"]["p99"],
+        paced["p99"] / found["the `async` one at half its rate"]["p99"],
         at_most=3,
     )
     target("p99 from event to list, over the bare loop's", rows[1][2] / bare_p99, at_most=3)

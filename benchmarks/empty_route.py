@@ -8,3 +8,8 @@ app = FastAPI()
 @app.get("/v1/recommend")
 async def nothing():
     return {}
+
+
+@app.get("/plain")
+def nothing_in_a_thread():
+    return {}

@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
-from typing import Any, Final, cast
+from typing import Any, Final, TypeVar, cast
 
 from hitstream.consumer.server.requests import DEFAULT_N, Answer, Item, Recommend, Refused, Similar
-from hitstream.consumer.server.served import ServedModel
+from hitstream.consumer.server.served import ServedModel, UnknownItem
 from hitstream.errors import ModelError, raised_at, suggest
-from hitstream.events import Query, Ranking, as_id, as_ids
+from hitstream.events import Query, as_id, as_ids
 from hitstream.models.tables.filters import UnknownAttribute
 
+T = TypeVar("T")
 ANONYMOUS: Final = ""
 """No event has this user."""
 OWN_MODEL_SECONDS: Final = 5
@@ -40,21 +41,25 @@ class Answers:
     async def similar(self, request: Similar) -> Answer:
         """What a new visitor would get who has just had this item."""
         model, item = self.model(request.model), as_id(request.item)
-        if model.ready and not model.knows(item):
-            raise Refused(404, f"{model.name} knows no such `item`.", "item")
         query = Query(
             ANONYMOUS, recent=[item], exclude={item, *as_ids(request.exclude)}, where=cast(Any, request.where)
         )
-        return await self.ask(model, query, request.n or DEFAULT_N)
+        return await self.ask(model, query, request.n or DEFAULT_N, known=item)
 
-    async def ask(self, model: ServedModel, query: Query, n: int, explain: bool = False) -> Answer:
+    async def ask(
+        self, model: ServedModel, query: Query, n: int, explain: bool = False, known: str | None = None
+    ) -> Answer:
         if model.failed or not model.ready:
             raise Refused(
                 503, f"{model.name} has {'failed' if model.failed else 'not caught up yet'}. See /health."
             )
         try:
-            thread = self._threads.get(model)
-            ranking, seq = await thread.answer(query, n) if thread else model.answer(query, n, explain)
+            if thread := self._threads.get(model):
+                ranking, seq = await thread.call(model.answer, query, n, explain, known)
+            else:
+                ranking, seq = model.answer(query, n, explain, known)
+        except UnknownItem:
+            raise Refused(404, f"{model.name} knows no such `item`.", "item") from None
         except UnknownAttribute as error:
             raise Refused(400, f"`where`: {error}", "where") from None
         except Refused:
@@ -79,13 +84,13 @@ class _OwnThread:
     def __init__(self, model: ServedModel) -> None:
         self._model, self._thread, self._waiting = model, ThreadPoolExecutor(1), 0
 
-    async def answer(self, query: Query, n: int) -> tuple[Ranking, int]:
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
         if self._waiting >= MOST_WAITING:
             raise Refused(503, f"{self._model.name} is overloaded.")
         self._waiting += 1
         try:
             async with asyncio.timeout(OWN_MODEL_SECONDS) as patience:
-                return await asyncio.wrap_future(self._thread.submit(self._model.answer, query, n))
+                return await asyncio.wrap_future(self._thread.submit(function, *arguments))
         except TimeoutError:
             if not patience.expired():
                 raise

@@ -9,6 +9,7 @@ from typing import Final
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Notice, Query, Ranking
+from hitstream.models.own.retrained import RetrainedModel
 from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
@@ -31,6 +32,10 @@ def servable(specs: Sequence[Spec], strict: bool = True) -> list[Spec]:
         name = next(spec.name for spec in specs if spec not in own)
         raise HitstreamError(f"{name} stands for another service's lists, so it has none to serve.")
     return own
+
+
+class UnknownItem(Exception):
+    pass
 
 
 class ServedModel:
@@ -56,14 +61,13 @@ class ServedModel:
     def is_in_demand(self) -> bool:
         return time.monotonic() - self._asked_at < IN_DEMAND_SECONDS
 
-    def answer(self, query: Query, n: int, explain: bool = False) -> tuple[Ranking, int]:
-        """With the number of events that it rests on."""
+    def answer(self, query: Query, n: int, explain: bool, known: str | None) -> tuple[Ranking, int]:
+        """With the number of events that it rests on. Raises `UnknownItem` unless it knows the item `known`."""
         self._asked_at = time.monotonic()
         with self.lock:
+            if known is not None and known not in self.engine.runner.vocabulary.items.numbers:
+                raise UnknownItem
             return self.engine.serve(query, n, explain), self.seq
-
-    def knows(self, item: str) -> bool:
-        return item in self.engine.runner.vocabulary.items.numbers
 
     def is_available(self, item: str) -> bool:
         return item not in self.engine.runner.vocabulary.unavailable
@@ -88,7 +92,7 @@ class ServedModel:
 
     def _refit(self) -> None:
         """Or else the next request would."""
-        if self.engine.spec.interface == "retrained" and (model := self.engine.runner.model).is_due:
+        if isinstance(model := self.engine.runner.model, RetrainedModel) and model.is_due:
             model.refit()
 
     @contextmanager

@@ -23,12 +23,14 @@ from hitstream.logs.read import read_log
 from hitstream.models.specs import parse_specs
 from hitstream.producers.replay import replay
 from hitstream.protocol import Protocol
+from hitstream.scoreboard.preference import Tally
 from hitstream.transport.brokers import embedded_broker
 from hitstream.transport.cluster import Cluster
 from hitstream.transport.ends import TailWatcher
-from hitstream.transport.results import RelayReport
+from hitstream.transport.results import JudgeReport, RelayReport
 from hitstream.transport.topics import Run, ensure_topic, partitions_of
 from tests.consumer.exporter.support import (
+    STREAM,
     exporting,
     get,
     groups_of,
@@ -59,7 +61,9 @@ def run(run_name):
 
 def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, tmp_path):
     last_event(run, 20_999)
-    send(run, RelayReport(skipped={"filtered": 1}, lag=0).encode())
+    (tally := Tally()).add([1, 1, -1, 0] * 5000, [f"u{n}" for n in range(20_000)])
+    judged = JudgeReport(stream=STREAM, preferences=[tally.preference("new", "served", 1)])
+    send(run, RelayReport(skipped={"filtered": 1}, lag=0).encode(), judged.encode())
     with exporting(run, tmp_path) as (url, _):
         for name, start, stop in [(2, 0, 15_000), (0, 0, 70), (1, 0, None), (0, 70, None), (2, 9000, None)]:
             name = list(RANKS)[name]
@@ -97,6 +101,7 @@ def test_scraped_figures_equal_a_plain_calculation_with_models_out_of_step(run, 
             )
     assert (found["challenger_won", new, logged], found["repeated_total", old]) == (1, 6000)
     assert ("challenger_won", logged, new) not in found
+    assert [found[name, "new", "served"] for name in ("preference", "preference_verdict")] == [0.25, 1]
 
     documented = (ROOT / "docs" / "metrics.md").read_text()
     assert [name for name in HELP if f"hitstream_{name} " not in text or f"`{name}`" not in documented] == []

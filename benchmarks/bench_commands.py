@@ -1,11 +1,17 @@
-"""The offline commands from start to exit, on a small and a large generated log."""
+"""Commands from start to exit, and calls in Python, on a small and a large generated log."""
 
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks.harness import HITSTREAM, measure, table, target
+import polars as pl
+
+import hitstream
+from benchmarks.bench_serve import await_status
+from benchmarks.harness import HITSTREAM, best_of, measure, table, target
+from tests.kafka.cluster import Cluster
 
 QUICK = ["-m", "raisgd", "-m", "ipitf", "-m", "popular"]
 
@@ -16,9 +22,43 @@ def seconds(*arguments, repeats=1, **options):
     )
 
 
+def first_answer(models):
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [*HITSTREAM, "serve", "--load", models, "--listen=127.0.0.1:0"], stdout=subprocess.PIPE
+    ) as server:
+        await_status(server.stdout.readline().decode().strip().removeprefix("http://"), "/v1/recommend")
+        server.kill()
+    return time.perf_counter() - began
+
+
+def on_kafka(broker, log):
+    place = ["--broker", broker, "--run", log.stem]
+    commands = {
+        "replay": ["replay", log],
+        "consume ipitf": ["consume", "ipitf", "--no-checkpoints"],
+        "status": ["status"],
+        "tail --all": ["tail", "--all"],
+        "report --broker": ["report", "--out", log.with_suffix("")],
+        "retire": ["retire", "ipitf"],
+    }
+    return {f"`{name}`": seconds(*command, *place) for name, command in commands.items()}
+
+
+def in_python(log):
+    frame, models = pl.read_csv(log), QUICK[1::2]
+    results = hitstream.evaluate(frame, models, progress=False)
+    calls = {
+        "hitstream.describe(frame)": lambda: hitstream.describe(frame),
+        "hitstream.evaluate(frame)": lambda: hitstream.evaluate(frame, models, progress=False).best,
+        "results.plot()": results.plot,
+    }
+    return {f"`{name}`": best_of(2, call, time.perf_counter) for name, call in calls.items()}
+
+
 def main(sizes=(5_000, 500_000)):
     target("--help, in seconds", seconds("--help", repeats=5), at_most=0.3)
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, Cluster(fast=True) as cluster:
         folder, columns = Path(temporary), []
         small = folder / "small.csv"
         seconds("generate", small, "--events", sizes[0])
@@ -42,9 +82,13 @@ def main(sizes=(5_000, 500_000)):
                 "tune -m ipitf": ["tune", log, "-m", "ipitf"],
                 "audit": ["audit", log, *QUICK],
                 "models": ["models"],
+                "init": ["init", log, "--out", folder / f"{size}.toml"],
+                "evaluate --save": ["evaluate", log, *QUICK, "--save", folder / f"models-{size}"],
             }
-            columns.append([seconds(*command) for command in commands.values()])
-    rows = [[f"`{name}`", *times] for name, *times in zip(commands, *columns, strict=True)]
+            times = {f"`{name}`": seconds(*command) for name, command in commands.items()}
+            times["`serve --load`, to its first answer"] = first_answer(folder / f"models-{size}")
+            columns.append(times | on_kafka(cluster.address, log) | in_python(log))
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     table(
         "Seconds from start to exit, with raisgd, ipitf and popular",
         ["", *(f"{n:,} events" for n in sizes)],

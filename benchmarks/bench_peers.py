@@ -59,7 +59,7 @@ def main(events=30_000):
         ratios = [run.rate / theirs["rate"] for run, theirs in zip(runs, peers[peer], strict=True)]
         each = ", ".join(f"{ratio:.0f}" for ratio in ratios)
         target(
-            f"{kind} over {peer}, the least of {each}", min(ratios), at_least=100 if kind == "isgd" else 20
+            f"{kind} over {peer}, the least of {each}", min(ratios), at_least=200 if kind == "isgd" else 20
         )
     theirs = run_peer(python, "flurs iFM", logs[-1], 20)
     name = f"ifm over flurs iFM ({cell(theirs)}) on {PEER_LOGS[-1]}"

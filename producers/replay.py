@@ -18,7 +18,6 @@ from hitstream.logs.fields.mapping import FieldMapping
 from hitstream.logs.log import Log
 from hitstream.logs.options import LogOptions
 from hitstream.transport import memory
-from hitstream.transport.blocks.events import cut
 from hitstream.transport.cluster import Stopped
 from hitstream.transport.ends import Tail, read_tail
 from hitstream.transport.records import encode
@@ -195,5 +194,5 @@ def paced(
                 return
             due = int(np.searchsorted(moments + origin, clock(), side="right"))
             if due > done:
-                yield cut(part, done, due)
+                yield part.slice(done, due)
                 done = due

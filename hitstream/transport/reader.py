@@ -13,7 +13,7 @@ from confluent_kafka import Message
 from numpy.typing import NDArray
 
 from hitstream.events import DETAILS, Block, Detail, Notice
-from hitstream.transport.blocks.events import EventBlock, cut, decode, join
+from hitstream.transport.blocks.events import EventBlock, decode, join
 from hitstream.transport.cluster import Wait
 from hitstream.transport.ends import Numbered, read_head
 from hitstream.transport.identity import Lost
@@ -157,7 +157,11 @@ class EventReader:
                 done = self.next_seq - block.first
                 if room < min(len(block) - done, limit):
                     return  # cutting costs, so the next call may as well have it whole
-                piece = cut(block, done, done + room)
+                piece = (
+                    block
+                    if not done and room >= len(block)
+                    else block.slice(done, min(done + room, len(block)))
+                )
                 self._open = self._open if done + room < len(block) else None
                 self.next_seq, room = self.next_seq + len(piece), room - len(piece)
                 yield Arrival(piece, np.full(len(piece), message.timestamp()[1] / 1000), live)

@@ -1,7 +1,6 @@
 """A block of events as one record. docs/records.md describes it."""
 
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import replace
 from itertools import accumulate, chain
 from math import ceil
 from typing import Any, Final, Generic, Literal, TypeVar
@@ -117,15 +116,9 @@ def pack(block: Block, stream: str, first: int, live: bool, most_bytes: int) -> 
     else:
         step = ceil(len(block) / ceil(len(value) / min(most_bytes, MOST_BYTES)))
         for start in range(0, len(block), step):
-            yield from pack(cut(block, start, start + step), stream, first + start, live, most_bytes)
-
-
-def cut(block: Block, start: int, end: int) -> Block:
-    if start == 0 and end >= len(block):
-        return block
-    rows = np.arange(start, min(end, len(block)))
-    taken = {name: column.take(rows) for name in PARTS if (column := getattr(block, name))}
-    return replace(block, first=block.first + start, time=block.time[start:end], **taken)
+            yield from pack(
+                block.slice(start, min(start + step, len(block))), stream, first + start, live, most_bytes
+            )
 
 
 def join(blocks: Sequence[Block]) -> Block:

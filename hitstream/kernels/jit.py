@@ -14,6 +14,7 @@ import numpy as np
 from numba.core import event
 
 from hitstream.kernels.cache import FOLDER, FunctionCache
+from hitstream.kernels.linking import ForCallers
 
 F = TypeVar("F", bound=Callable[..., Any])
 SUPPLIED: Any = None
@@ -52,12 +53,12 @@ def compiled(function: F) -> F:
 
 def inlined(function: F) -> F:
     """For a function that only compiled code calls. It becomes part of its callers, and of their cache."""
-    return cast(F, _jit(function, forceinline=True, no_cpython_wrapper=True))
+    return cast(F, _jit(function, forceinline=True, no_cpython_wrapper=True, pipeline_class=ForCallers))
 
 
 def subroutine(function: F) -> F:
     """For a large function that only compiled code calls, from several places: one cached copy serves them all."""
-    return cast(F, _cached(function, no_cpython_wrapper=True))
+    return cast(F, _cached(function, no_cpython_wrapper=True, pipeline_class=ForCallers))
 
 
 def inlined_view(function: F) -> F:

@@ -15,8 +15,17 @@ from hitstream.arrays import Arrays, under, within
 from hitstream.errors import Diverged
 from hitstream.events import Codes, Column, Detail, Event, Query, Ranking, as_id
 from hitstream.kernels.jit import SUPPLIED, TRUE, entry_point
+from hitstream.kernels.pinned import Pinned
 from hitstream.models.built_in import BuiltIn
-from hitstream.models.operations import UNNUMBERED, Operations, coded_query, keep_attributes, target_of
+from hitstream.models.operations import (
+    UNNUMBERED,
+    CodedQuery,
+    Operations,
+    Target,
+    coded_query,
+    keep_attributes,
+    target_of,
+)
 from hitstream.models.tables.compaction import Compaction, renumber_items_in
 from hitstream.models.tables.ids import Values
 from hitstream.models.tables.state import carried_over, carry_scratch_over, corner, filled, lasting
@@ -59,6 +68,14 @@ class CompiledModel(BuiltIn, ABC):
         self._axes: dict[str, list[tuple[str, int, int]]] = {}
         self._lock = RLock()  # queries share the working space
         self._attributes = {*vars(self), "_attributes", "details", "operations"}
+
+    @property
+    def state(self) -> Any:
+        return self._pinned.parts
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._pinned = Pinned(state)
 
     @abstractmethod
     def allocate(self, size: Sizes) -> Any:
@@ -123,7 +140,7 @@ class CompiledModel(BuiltIn, ABC):
     def call(self, template: Any, *arguments: Any) -> Any:
         """`template(state, settings, vocabulary, *arguments)`, compiled with this model's operations."""
         entry = self._entry(template, *arguments)
-        return entry(self.state, self._record, self._coded, *arguments)
+        return entry(self._pinned.argument, self._record, self._coded, *arguments)
 
     def sizes(self, steps: int = 0) -> Sizes:
         """Of the tables now, or at most after so many steps."""
@@ -137,6 +154,13 @@ class CompiledModel(BuiltIn, ABC):
 
     def compile_erasure(self) -> None:
         self._erase(STRANGER)
+
+    def compile_learning(self) -> None:
+        """Only `operations.learn`. Of use if that is a subroutine, which is cached by itself."""
+        query = CodedQuery(STRANGER, 0.0, 0, 0, 0, self.vocabulary.coded(), NONE_LISTED, True, UNNUMBERED)
+        entry_point(
+            self.operations.learn, self._pinned.argument, self._record, query, Target(0, 0, False, 0, 0)
+        )
 
     def compile_queries(self) -> None:
         self._entry(_recommend, STRANGER, 0.0, 0, 0, NONE_LISTED, NO_CANDIDATES, empty_shortlist(1))
@@ -186,7 +210,8 @@ class CompiledModel(BuiltIn, ABC):
             self._coded = vocabulary
         if template not in self._entries:
             compiled = _compiled_for(self.operations, template)
-            self._entries[template] = entry_point(compiled, self.state, self._record, vocabulary, *arguments)
+            state = self._pinned.argument
+            self._entries[template] = entry_point(compiled, state, self._record, vocabulary, *arguments)
         return self._entries[template]
 
     def _learn_event(self, event: Event) -> None:

@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from hitstream.events import Block
 from hitstream.kernels.cache import FOLDER, remove_old_folders
 from hitstream.kernels.jit import PLAIN, on_compiling
+from hitstream.models.blend.model import Blend
 from hitstream.models.specs import Spec, parse_spec
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
@@ -28,6 +29,8 @@ Say = Callable[[str], None]
 PROGRESS_SECONDS: Final = 5
 PATIENCE_SECONDS: Final = 120
 """For another process that compiles the same model."""
+LEARNING: Final = "learning"
+"""A helper's task: the half of `blend` that its compiler comes to last, and then finds in the cache."""
 
 
 def prepare(specs: Iterable[Spec], say: Say) -> None:
@@ -39,11 +42,14 @@ def prepare(specs: Iterable[Spec], say: Say) -> None:
     with _Progress(say) as progress, ExitStack() as stack:
         if missing and not PLAIN:
             remove_old_folders()
-            for _ in range(min(len(missing), usable_cores()) - 1):
-                stack.enter_context(_helper(missing[:0:-1]))
+            tasks = [LEARNING] * (missing[0].kind == "blend") + [
+                one.model_type.kind for one in missing[:0:-1]
+            ]
+            for helper in range(min(len(tasks), usable_cores() - 1)):
+                stack.enter_context(_helper(tasks[helper:]))
         for spec in ordered:
             progress.doing = "the engine" if spec.kind == "logged" else spec.kind
-            with _turn(spec, progress), on_compiling(progress.show):
+            with _turn(spec, progress), on_compiling(progress.show), _without_collections():
                 _warm_up(spec)
 
 
@@ -60,6 +66,18 @@ def _warm_up(spec: Spec) -> None:
     if FOLDER:
         with suppress(OSError):
             _mark(spec).touch()
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes millions of objects that stay. Looking for garbage in them takes a tenth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class _Progress(threading.Thread):
@@ -139,9 +157,9 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def _helper(specs: Sequence[Spec]) -> Iterator[None]:
+def _helper(tasks: Sequence[str]) -> Iterator[None]:
     """Whatever becomes of it, the caller compiles what it has not."""
-    command = [sys.executable, "-P", "-m", __name__, *(spec.model_type.kind for spec in specs)]
+    command = [sys.executable, "-P", "-m", __name__, *tasks]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet) as process:
@@ -153,7 +171,9 @@ def _helper(specs: Sequence[Spec]) -> Iterator[None]:
 
 if __name__ == "__main__":
     gc.disable()
-    for wanted in map(parse_spec, sys.argv[1:]):
+    if LEARNING in sys.argv:
+        Blend().compile_learning()
+    for wanted in (parse_spec(task) for task in sys.argv[1:] if task != LEARNING):
         with ExitStack() as held:
             if not _mark(wanted).exists() and _take_turn(wanted, held):
                 _warm_up(wanted)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hitstream.arrays import Floats
 from hitstream.errors import Diverged, ModelError
 from hitstream.events import Codes, as_ids
+from hitstream.kernels.pinned import Pinned
 from hitstream.kernels.simd import LANES
 from hitstream.models.contract import Vectors
 from hitstream.models.tables.compaction import Compaction
@@ -15,6 +16,7 @@ from hitstream.models.tables.ids import IdTable
 from hitstream.models.tables.state import carried_over
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.products import (
+    Catalogue,
     empty_catalogue,
     list_by_product,
     list_like,
@@ -36,10 +38,15 @@ class ItemVectors:
         self.started = 0
         """So many items have had their pretrained vector, if there is one."""
         self._items, self._length = items, 0 if saved is None else saved.shape[1]
-        self._catalogue = empty_catalogue(0 if saved is None else len(saved), padded(self._length or LANES))
+        items_saved = 0 if saved is None else len(saved)
+        self._pinned = Pinned(empty_catalogue(items_saved, padded(self._length or LANES)))
         if saved is not None:
             self._catalogue.rows[:, : self._length] = saved
             quantise_all(self._catalogue)
+
+    @property
+    def _catalogue(self) -> Catalogue:
+        return self._pinned.parts  # type: ignore[no-any-return]
 
     def snapshot(self) -> Floats:
         return np.ascontiguousarray(self._catalogue.rows[: len(self._items.names), : self._length])
@@ -52,7 +59,7 @@ class ItemVectors:
             self.started = learned
         if learned > len(self._catalogue.rows):
             grown = empty_catalogue(2 * learned, self._catalogue.rows.shape[1])
-            self._catalogue = carried_over(self._catalogue, grown)
+            self._pinned = Pinned(carried_over(self._catalogue, grown))
         for name, vector in changed.items():
             item = self._items.numbers.get(name, learned)
             if item >= learned:
@@ -62,7 +69,7 @@ class ItemVectors:
                 )
             row = self._checked(vector)
             self._catalogue.rows[item, : self._length] = row
-            if not quantise(self._catalogue, item):
+            if not quantise(self._pinned.argument, item):
                 raise Diverged(f"the vector of item {name!r} is not finite")
 
     def compact(self, items: Compaction) -> None:
@@ -77,13 +84,13 @@ class ItemVectors:
         return query
 
     def rank(self, query: Floats, candidates: Candidates, item: int, depth: int) -> int:
-        if (rank := rank_by_product(self._catalogue, query, candidates, item, depth)) < 0:
+        if (rank := rank_by_product(self._pinned.argument, query, candidates, item, depth)) < 0:
             raise Diverged("the query's vector is not finite")
         return rank
 
     def fill(self, query: Floats, candidates: Candidates, shortlist: Shortlist) -> None:
         shortlist.items[:], shortlist.scores[:] = NOBODY, -np.inf
-        if not list_by_product(self._catalogue, query, candidates, shortlist):
+        if not list_by_product(self._pinned.argument, query, candidates, shortlist):
             raise Diverged("the query's vector is not finite")
         sort_shortlist(shortlist)
 
@@ -94,7 +101,7 @@ class ItemVectors:
         array = np.asarray(vector, np.float32)
         if not self._length and array.ndim == 1 and 0 < len(array) <= MAX_LENGTH:
             self._length = len(array)
-            self._catalogue = empty_catalogue(len(self._catalogue.rows), padded(self._length))
+            self._pinned = Pinned(empty_catalogue(len(self._catalogue.rows), padded(self._length)))
         if array.shape != (self._length or -1,):
             wanted = self._length or f"1 to {MAX_LENGTH}"
             raise ModelError(

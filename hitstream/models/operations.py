@@ -52,6 +52,11 @@ def _nothing_to_do(state: Any, settings: Any, query: CodedQuery, target: Target)
     pass
 
 
+@inlined
+def _nothing_to_settle(state: Any, shared: Any, depth: int, ranks: Any, first: int) -> None:
+    pass
+
+
 class Operations(NamedTuple):
     """`rank` and `shortlist` come from the model's family: see `sparse` and `paper.factors`."""
 
@@ -59,7 +64,7 @@ class Operations(NamedTuple):
     learn: Callable[..., bool]
     """(state, settings, query, target). False if the update was not finite."""
     rank: Callable[..., int]
-    """(state, settings, query, candidates, item, depth)"""
+    """(state, settings, query, candidates, item, depth). It may answer PUT_OFF, and leave the rest to `settle`."""
     shortlist: Callable[..., bool]
     """(state, settings, query, candidates, shortlist)"""
     forget: Callable[..., None] = _nothing_to_forget
@@ -68,6 +73,8 @@ class Operations(NamedTuple):
     """(state, settings, query, target). Keeps a training sample of the event as it is tested."""
     announce: Callable[..., None] = _nothing_to_do
     """(state, settings, query, target). Takes in a new item that nobody has chosen yet."""
+    settle: Callable[..., None] = _nothing_to_settle
+    """(state, shared, depth, ranks, first). See `settle_backlog`."""
 
     @property
     def takes_samples(self) -> bool:

@@ -3,11 +3,12 @@
 from typing import Any, Final
 
 from hitstream.events import MISS
-from hitstream.kernels.jit import SUPPLIED, TRUE, inlined, int64
+from hitstream.kernels.jit import SUPPLIED, TRUE, inlined, inlined_view, int64
 from hitstream.kernels.timer import nanoseconds
 from hitstream.models.operations import coded_query, keep_attributes, target_of
 from hitstream.models.tables.vocabulary import CodedVocabulary
 from hitstream.prequential.steps import ANNOUNCE, FORGET, FORGET_ITEM, LEARN, RANK, SAMPLE, Job, Steps
+from hitstream.ranking.backlog import MOST_PUT_OFF, PUT_OFF
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.shortlist import Shortlist, sort_shortlist, start_shortlist
 
@@ -17,13 +18,20 @@ SHARED_LIST: Final = 3
 """So many events in a row that ask the same, as the lines of a basket do, are ranked from one list."""
 
 
-learn = forget = rank = shortlist = sample = announce = SUPPLIED
+learn = forget = rank = shortlist = sample = announce = settle = SUPPLIED
 
 
 def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job) -> int:
     """The index of the step on which the model diverged, or -1."""
-    shared = False
-    for index in range(len(job.steps)):
+    shared, put_off, failed = False, 0, -1
+    for index in range(len(job.steps) + 1):
+        is_over = failed >= 0 or index == len(job.steps)
+        if put_off and (is_over or put_off == MOST_PUT_OFF or job.steps[index].acts & FORGET_ITEM):
+            started, put_off = nanoseconds(), 0
+            settle(state, _candidates(job, vocabulary, job.steps[0]), job.depth, job.ranks, job.first)
+            job.times[0].ranking += (nanoseconds() - started) // TIME_EVERY
+        if is_over:
+            break
         step = job.steps[index]
         shared = shared and _asks_the_same(job.steps[index - 1], step, job.turns)
         user, item, items = int64(step.user), int64(step.item), int64(step.items)
@@ -50,22 +58,14 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
         ranked = shared
         if step.acts & RANK:
             row = step.seq - job.first
-            candidates = Candidates(
-                items,
-                job.restricted,
-                vocabulary.hidden,
-                job.seen,
-                step.lifetime,
-                step.seq,
-                job.no_items,
-                not TRUE,
-            )
+            candidates = _candidates(job, vocabulary, step)
             wanted = job.listed[row]
             if wanted or (not shared and _starts_a_run(job.steps, index, job.turns)):
                 best = Shortlist(job.lists[row], job.list_scores) if wanted else job.shared_list
                 start_shortlist(best)
                 if not shortlist(state, settings, query, candidates, best):
-                    return index
+                    failed = index
+                    continue
                 sort_shortlist(best)
                 shared = not wanted
             ranked = shared or (0 <= item < items and not vocabulary.hidden[item])
@@ -73,9 +73,13 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
                 place = _place_in(job.shared_list, item)
             else:
                 place = rank(state, settings, query, candidates, item, job.depth) if ranked else MISS
-            if place < 0:
-                return index
-            job.ranks[row] = place
+            if place == PUT_OFF:
+                put_off += 1
+            elif place < 0:
+                failed = index
+                continue
+            else:
+                job.ranks[row] = place
         between = nanoseconds() if timed else 0
         if step.acts & (SAMPLE | LEARN | ANNOUNCE):
             target = target_of(query, item, step.item_attributes, ranked, step.sample, step.type)
@@ -86,11 +90,20 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
                 sample(state, settings, query, target)
             if step.acts & LEARN:
                 if not learn(state, settings, query, target):
-                    return index
+                    failed = index
+                    continue
                 keep_attributes(query, target)
             job.times[0].learning += nanoseconds() - between if timed else 0
         job.times[0].ranking += between - started if step.acts & RANK else 0
-    return -1
+    return failed
+
+
+@inlined_view
+def _candidates(job: Job, vocabulary: CodedVocabulary, step: Any) -> Candidates:
+    items, hidden = int64(step.items), vocabulary.hidden
+    return Candidates(
+        items, job.restricted, hidden, job.seen, step.lifetime, step.seq, job.no_items, not TRUE
+    )
 
 
 @inlined

@@ -10,20 +10,31 @@ import numpy as np
 
 from hitstream.arrays import Floats, Saved
 from hitstream.events import MISS, Codes
-from hitstream.kernels.jit import compiled, inlined
+from hitstream.kernels.jit import compiled, inlined, inlined_view, int64
 from hitstream.kernels.simd import LANES, TILE, count_bits, dot, lowest_bit
+from hitstream.ranking.backlog import (
+    PUT_OFF,
+    Backlog,
+    compare_before_change,
+    count_head,
+    empty_backlog,
+    put_off,
+)
 from hitstream.ranking.candidates import NO_CANDIDATES, Candidates, allowed, available, beats
 from hitstream.ranking.shortlist import NOBODY, Shortlist, empty_shortlist, offer, sort_shortlist
-from hitstream.ranking.sketch import Sketch, contenders, draw_sketch, empty_sketch, make_probe
+from hitstream.ranking.sketch import Probe, Sketch, contenders, draw_sketch, empty_sketch, make_probe
 
 DIVERGED: Final = -1
 LARGEST_SQUARED_LENGTH: Final = np.float32(1e18)
 """A longer vector counts as not finite: it is about to be, and products with it could overflow."""
+FEWEST_HEADS: Final = 2
+"""In a catalogue that is not so many times its head, waiting costs more than it saves."""
 
 
 class Catalogue(NamedTuple):
     rows: Annotated[Floats, Saved("rows")]
     scratch: Sketch
+    backlog: Backlog
 
 
 def padded(factors: int) -> int:
@@ -31,12 +42,23 @@ def padded(factors: int) -> int:
 
 
 def empty_catalogue(items: int, width: int) -> Catalogue:
-    return Catalogue(np.zeros((items, width), np.float32), empty_sketch(items, width))
+    return Catalogue(
+        np.zeros((items, width), np.float32), empty_sketch(items, width), empty_backlog(items, width)
+    )
 
 
 @inlined
 def finite(vector: Floats) -> bool:
     return bool(dot(vector, vector) < LARGEST_SQUARED_LENGTH)
+
+
+@inlined_view
+def row_to_change(catalogue: Catalogue, item: int) -> Floats:
+    """The way to a row that will be written to. Call `quantise` afterwards."""
+    row: Floats = catalogue.rows[item]
+    if catalogue.backlog.length[0]:
+        compare_before_change(catalogue.backlog, int64(item), row)
+    return row
 
 
 @compiled
@@ -58,15 +80,37 @@ def quantise_all(catalogue: Catalogue) -> None:
 
 @compiled
 def rank_by_product(
-    catalogue: Catalogue, query: Floats, candidates: Candidates, item: int, depth: int
+    catalogue: Catalogue, query: Floats, candidates: Candidates, item: int, depth: int, may_wait: bool = False
 ) -> int:
-    """The rank of `item`, or MISS beyond `depth`."""
+    """The rank of `item`, or MISS beyond `depth`. With `may_wait`, it can be PUT_OFF: see `backlog`."""
     squared_length = dot(query, query)
     if not squared_length < LARGEST_SQUARED_LENGTH:
         return DIVERGED
     probe = make_probe(catalogue.scratch, query, np.sqrt(squared_length))
     score = dot(query, catalogue.rows[item])
     rivals = item if _is_zero(query) else candidates.items  # when all tie, only older items can be ahead
+    head = count_head(len(query))
+    waits = may_wait and rivals == candidates.items and rivals > FEWEST_HEADS * head
+    ahead = _count_ahead(catalogue, query, probe, candidates, head if waits else rivals, item, score, depth)
+    if ahead >= depth:
+        return MISS
+    if waits:
+        put_off(catalogue.backlog, query, probe, candidates, item, score, ahead)
+    return PUT_OFF if waits else ahead + 1
+
+
+@inlined
+def _count_ahead(
+    catalogue: Catalogue,
+    query: Floats,
+    probe: Probe,
+    candidates: Candidates,
+    rivals: int,
+    item: int,
+    score: np.float32,
+    depth: int,
+) -> int:
+    """Among the first `rivals` items. It stops at `depth` or a little more."""
     tiles, close_calls = -(-rivals // TILE), catalogue.scratch.close_calls
     ahead = waiting = 0
     for tile in range(tiles):
@@ -87,8 +131,8 @@ def rank_by_product(
                     ahead += wins and allowed(candidates, rival) if candidates.restricted else wins
             waiting = 0
         if ahead >= depth:
-            return MISS
-    return ahead + 1
+            break
+    return ahead
 
 
 @compiled

@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hitstream.kernels.jit import compiled
+from hitstream.ranking.backlog import MOST_PUT_OFF, PUT_OFF, settle_backlog
 from hitstream.ranking.candidates import NONE_LISTED, SEEN, Candidates
 from hitstream.ranking.products import (
     DIVERGED,
@@ -18,6 +20,7 @@ from hitstream.ranking.products import (
     padded,
     quantise,
     rank_by_product,
+    row_to_change,
 )
 from hitstream.ranking.shortlist import NOBODY, Shortlist, sort_shortlist
 from hitstream.ranking.sparse import empty_scores, list_by_scores, rank_by_scores
@@ -105,12 +108,57 @@ def test_ranks_and_lists_by_product_are_those_of_a_full_sort(case):
     )
 
 
+@compiled
+def change_row(catalogue, item, row):
+    changing = row_to_change(catalogue, item)
+    for factor in range(len(row)):
+        changing[factor] = row[factor]
+    quantise(catalogue, item)
+
+
+@compiled
+def settle(catalogue, candidates, depth, ranks):
+    settle_backlog(catalogue.backlog, catalogue.scratch, catalogue.rows, candidates, depth, ranks, 0)
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+@pytest.mark.parametrize("shape", ["normal", "ties", "copies", "close", "any length"])
+def test_a_rank_by_product_that_is_put_off_is_that_of_its_own_moment(shape, restricted):
+    random, items, width, depth = np.random.default_rng(0), 900, 1024, 20
+    catalogue, hidden = empty_catalogue(items, width), random.random(items) < 0.3 * restricted
+    catalogue.rows[:] = SHAPES[shape](random, (items, width))
+    assert all(quantise(catalogue, item) for item in range(items))
+    queries = SHAPES[shape](random, (3, width)).astype(np.float32)
+    ranks, expected, waited = np.zeros(100, np.uint8), [], 0
+    for now in range(len(ranks)):
+        query, known = queries[now % 3], 700 + 2 * now
+        candidates = Candidates(known, restricted, hidden, np.zeros(1, SEEN), 0, now, NONE_LISTED, False)
+        order = np.argsort(-canonical_scores(catalogue.rows[:known], query), kind="stable")
+        order, place = order[~hidden[order]], random.integers(2 * depth)
+        expected.append(place + 1 if place < depth else 0)
+        rank = rank_by_product(catalogue, query, candidates, order[place], depth, True)
+        waited += rank == PUT_OFF
+        ranks[now] = max(rank, 0)
+        for item in (order[place], order[random.integers(depth)], random.integers(known), known):
+            change_row(catalogue, item, catalogue.rows[random.choice([*order[:3], *order[-3:]])].copy())
+        waiting = catalogue.backlog.length[0]
+        if waiting == MOST_PUT_OFF or (waiting and now in (2, len(ranks) - 1)):
+            settle(catalogue, candidates, depth, ranks)
+    assert ranks.tolist() == expected
+    assert waited > MOST_PUT_OFF
+
+
 @pytest.mark.long
-def test_so_they_are_on_a_processor_without_avx2():
-    test = f"{__file__}::test_ranks_and_lists_by_product_are_those_of_a_full_sort"
-    plain = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_so_they_are_on_a_processor_with_fewer_instructions(features):
+    if features and not np._core._multiarray_umath.__cpu_features__.get("AVX2"):
+        pytest.skip("this processor has no AVX2")
+    plain = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", test], env=plain, capture_output=True, text=True
+        [sys.executable, "-m", "pytest", "-q", __file__, "-k", "by_product"],
+        env=plain,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout
 

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hitstream.arrays import Arrays, Floats, Saved
-from hitstream.events import Query
-from hitstream.kernels.jit import SUPPLIED, inlined, inlined_view, specialised
+from hitstream.events import Query, Ranks
+from hitstream.kernels.jit import SUPPLIED, TRUE, inlined, inlined_view, specialised
 from hitstream.models.compiled import CompiledModel
 from hitstream.models.operations import CodedQuery, Operations, Target
 from hitstream.models.settings import Settings
 from hitstream.models.tables.compaction import Compaction
 from hitstream.models.tables.randomness import Generator, draw_normal
 from hitstream.models.tables.vocabulary import STRANGER
+from hitstream.ranking.backlog import settle_backlog
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.products import (
     Catalogue,
@@ -30,6 +31,7 @@ from hitstream.ranking.products import (
     quantise,
     quantise_all,
     rank_by_product,
+    row_to_change,
 )
 from hitstream.ranking.shortlist import Shortlist
 
@@ -76,7 +78,7 @@ def vector_to_learn(vectors: Vectors, number: Any, factors: int, generator: Gene
 def item_to_learn(
     items: Catalogue, query: CodedQuery, target: Target, factors: int, generator: Generator
 ) -> Floats:
-    row: Floats = items.rows[target.item]
+    row: Floats = row_to_change(items, target.item)
     if target.item == query.items:
         draw_normal(generator, row[:factors])
     return row
@@ -118,11 +120,16 @@ query_vector = SUPPLIED
 
 
 def _rank(state: Any, settings: Any, query: CodedQuery, candidates: Candidates, item: int, depth: int) -> int:
-    return rank_by_product(state.items, query_vector(state, settings, query), candidates, item, depth)
+    return rank_by_product(state.items, query_vector(state, settings, query), candidates, item, depth, TRUE)
 
 
 def _shortlist(state: Any, settings: Any, query: CodedQuery, candidates: Candidates, best: Shortlist) -> bool:
     return list_by_product(state.items, query_vector(state, settings, query), candidates, best)
+
+
+@inlined
+def _settle(state: Any, shared: Candidates, depth: int, ranks: Ranks, first: int) -> None:
+    settle_backlog(state.items.backlog, state.items.scratch, state.items.rows, shared, depth, ranks, first)
 
 
 @inlined
@@ -140,7 +147,7 @@ def factor_operations(
 ) -> Operations:
     rank = inlined(specialised(_rank, name, query_vector=query_vector))
     shortlist = inlined(specialised(_shortlist, name, query_vector=query_vector))
-    return Operations(name, learn, rank, shortlist, forget, announce=announce)
+    return Operations(name, learn, rank, shortlist, forget, announce=announce, settle=_settle)
 
 
 class FactorModel(CompiledModel):

@@ -24,7 +24,7 @@ from hitstream.models.paper.factors import (
 )
 from hitstream.models.tables.randomness import Generator, draw_below, draw_normal, seeded
 from hitstream.models.tables.vocabulary import Sizes, members
-from hitstream.ranking.products import Catalogue, empty_catalogue, finite, padded, quantise
+from hitstream.ranking.products import Catalogue, empty_catalogue, finite, padded, quantise, row_to_change
 
 NO_VALUE: Final = np.array([-1], np.int32)
 
@@ -93,7 +93,7 @@ def _learn(state: State, settings: Any, query: CodedQuery, target: Target) -> bo
     for _ in range(settings.iterations if others else 0):
         j = draw_below(state.generator, others)
         j += j >= target.item
-        t_j, a_and_c = state.items.rows[j], _query_vector(state, settings, query)
+        t_j, a_and_c = row_to_change(state.items, j), _query_vector(state, settings, query)
         for f in range(len(difference)):
             difference[f] = t_i[f] - t_j[f]
         delta = ONE / (ONE + np.exp(dot(a_and_c, difference)))

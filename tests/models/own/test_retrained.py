@@ -201,7 +201,8 @@ def test_a_fit_that_breaks_its_contract_is_named(fit, message):
     ("example", "library"),
     [("als.py:ALS,factors=8,regularization=5", "implicit"), ("gru.py:GRU,steps=60", "torch")],
 )
-def test_the_examples_beat_popularity_and_repeat_themselves(example, library):
+def test_the_examples_beat_popularity_and_repeat_themselves(example, library, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # on a busy machine, their threads spin for minutes
     if not find_spec(library):
         missing(f"{library} is not installed")
     frame = small_frame(6000).select("user", "item").with_row_index("time")

@@ -16,8 +16,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from hitstream.consumer.exporter.metrics import RunCollector
 from hitstream.consumer.exporter.reader import ResultsReader
+from hitstream.consumer.threads import start_guarded
 from hitstream.errors import HitstreamError
-from hitstream.transport.cluster import Stopped
 
 log = logging.getLogger(__name__)
 JSON: Final = "application/json"
@@ -103,16 +103,9 @@ def export(server: Server, stop: threading.Event, until_ended: Collection[str] =
 
 
 def _start(reader: ResultsReader, work: Callable[[], None]) -> threading.Thread:
-    def guarded() -> None:
-        try:
-            work()
-        except Stopped:
-            pass
-        except Exception as error:
-            reader.failure = reader.failure or f"Run {reader.run.name}: {error}"
-            if not isinstance(error, HitstreamError | OSError):
-                raise
+    def failed(error: Exception) -> None:
+        reader.failure = reader.failure or f"Run {reader.run.name}: {error}"
+        if not isinstance(error, HitstreamError | OSError):
+            raise error
 
-    thread = threading.Thread(target=guarded, daemon=True)
-    thread.start()
-    return thread
+    return start_guarded(work, failed)

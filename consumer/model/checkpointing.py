@@ -2,11 +2,12 @@
 
 import logging
 import time
+import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from math import inf
 from pathlib import Path
-from typing import Any, Final, NamedTuple, Protocol
+from typing import Any, Final, NamedTuple
 
 import msgspec
 
@@ -14,7 +15,9 @@ from hitstream.arrays import Arrays
 from hitstream.checkpoints import Checkpoints, Meta, NotSaved, SharedCheckpoints
 from hitstream.checkpoints.shared import RETRY_SECONDS
 from hitstream.errors import HitstreamError
+from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential
+from hitstream.protocol import Protocol
 from hitstream.transport.reader import EventReader, ReaderPosition
 from hitstream.transport.results import Setup
 
@@ -32,13 +35,28 @@ class Saved(NamedTuple):
     arrays: Arrays
 
 
-class Folder(Protocol):
+class Folder(typing.Protocol):
     """What `Progress` needs of one."""
 
     @property
     def path(self) -> str | Path: ...
 
     def save(self, meta: Meta, arrays: Arrays, *, keep_previous: bool = True) -> None: ...
+
+
+def setup_of(
+    spec: Spec, protocol: Protocol, origin: ReaderPosition, last: Saved | None, shards: int
+) -> Setup:
+    return Setup(
+        stream=origin.stream,
+        model=spec.name,
+        type=spec.kind,
+        settings=spec.settings,
+        revision=spec.revision,
+        protocol=protocol,
+        start=last.setup.start if last else origin.next_seq,
+        shards=shards,
+    )
 
 
 def last_saved(folder: Checkpoints) -> Saved | None:

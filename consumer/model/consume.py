@@ -12,7 +12,7 @@ from hitstream.checkpoints import CheckpointFolder, Checkpoints, SharedCheckpoin
 from hitstream.checkpoints.stores import open_store
 from hitstream.consumer.exporter.collect import find_stream, refusal
 from hitstream.consumer.folders import default_folder, file_name
-from hitstream.consumer.model.checkpointing import Progress, last_saved, refuse_other
+from hitstream.consumer.model.checkpointing import Progress, last_saved, refuse_other, setup_of
 from hitstream.consumer.model.refits import heartbeat
 from hitstream.consumer.model.terms import adopt, described, settle_protocol
 from hitstream.consumer.model.vitals import Vitals
@@ -104,16 +104,7 @@ def consume(
             protocol, engine = settled, Prequential(spec, settled, shard, top)
             reader.details = engine.details
             reader.resume(origin, dict.fromkeys(reader.counts, 0))  # the first event, with those details
-        setup = Setup(
-            stream=origin.stream,
-            model=spec.name,
-            type=spec.kind,
-            settings=spec.settings,
-            revision=spec.revision,
-            protocol=protocol,
-            start=last.setup.start if last else origin.next_seq,
-            shards=shards,
-        )
+        setup = setup_of(spec, protocol, origin, last, shards)
         if last and folder:
             refuse_other(folder.path, last, setup, index)
         _check_welcome(run, setup)

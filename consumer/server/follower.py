@@ -15,7 +15,14 @@ from hitstream import checkpoints
 from hitstream.checkpoints import CheckpointFolder, InUse
 from hitstream.consumer.folders import default_folder, file_name
 from hitstream.consumer.freshness import EndWatcher, Freshness
-from hitstream.consumer.model.checkpointing import Progress, Saved, as_saved, last_saved, refuse_other
+from hitstream.consumer.model.checkpointing import (
+    Progress,
+    Saved,
+    as_saved,
+    last_saved,
+    refuse_other,
+    setup_of,
+)
 from hitstream.consumer.model.consume import BATCH_SECONDS, MOST_EVENTS
 from hitstream.consumer.model.terms import known_protocol
 from hitstream.consumer.server.saving import BackgroundFolder
@@ -26,7 +33,6 @@ from hitstream.prequential.engine import Prequential
 from hitstream.transport.ends import read_head
 from hitstream.transport.memory import earlier_notices
 from hitstream.transport.reader import Arrival, EventReader, ReaderPosition
-from hitstream.transport.results import Setup
 from hitstream.transport.topics import Run
 
 SLICE_SECONDS: Final = 0.001
@@ -94,16 +100,7 @@ class Follower:
         if not (last and last.meta["model"]):
             source, last = next(self._consumers_checkpoints(origin.stream), (source, last))
         protocol = last.setup.protocol if last else known_protocol(self._run) or served.engine.protocol
-        setup = Setup(
-            stream=origin.stream,
-            model=spec.name,
-            type=spec.kind,
-            settings=spec.settings,
-            revision=spec.revision,
-            protocol=serving(protocol),
-            start=last.setup.start if last else origin.next_seq,
-            shards=1,
-        )
+        setup = setup_of(spec, serving(protocol), origin, last, shards=1)
         if last:
             last = _as_served(last)
             refuse_other(source, last, setup, 0)

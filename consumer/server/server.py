@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Final
 
 import uvicorn
@@ -18,8 +19,8 @@ from hitstream.consumer.server.experiment import Experiment
 from hitstream.consumer.server.follower import Follower, Keeping
 from hitstream.consumer.server.metrics import Metrics
 from hitstream.consumer.server.served import ServedModel
+from hitstream.consumer.threads import start_guarded
 from hitstream.errors import HitstreamError, ModelError, raised_at
-from hitstream.transport.cluster import Stopped
 from hitstream.transport.topics import Run
 
 LOOK_SECONDS: Final = 0.2
@@ -89,17 +90,7 @@ class Server:
             raise self._fatal
 
     def _start(self, work: Callable[[], None], model: ServedModel | None) -> threading.Thread:
-        def guarded() -> None:
-            try:
-                work()
-            except Stopped:
-                pass
-            except Exception as error:
-                self._note(error, model)
-
-        thread = threading.Thread(target=guarded, daemon=True)
-        thread.start()
-        return thread
+        return start_guarded(work, partial(self._note, model=model))
 
     def _note(self, error: Exception, model: ServedModel | None) -> None:
         """What was ready goes on serving, as long as there is a model whose lists can be trusted."""

@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from hitstream.prequential.engine import Prequential
 from hitstream.prequential.preparing import prepare
 
 BLOCK = 20_000
+SAY = partial(print, file=sys.stderr)  # what a case prints is its answer
 
 
 def apart(case, *arguments):
@@ -42,7 +44,7 @@ def large_log(kind, events, items, shards):
     """Seconds of ranking, and of learning. One of many shards ranks a fair sample."""
     log = hitstream.read_log(generate(events, events // 50, items, seed=3, categories=items // 100))
     engine = Prequential(Spec.of(kind), Protocol(), (0, shards))
-    prepare([engine.spec], print)
+    prepare([engine.spec], SAY)
     if shards == 1:
         return np.sum([engine.process(block)[1:3] for block in log.stream(details=engine.details)], axis=0)
     learner = Prequential(Spec.of(kind), Protocol(score_from=events))
@@ -76,7 +78,7 @@ def endless(kind, events):
     """
     span = min(events // 100, 100_000)
     engine = Prequential(Spec.of(kind), Protocol(forget_after=span, forget_items_after=span))
-    prepare([engine.spec], print)
+    prepare([engine.spec], SAY)
     random, size, seconds, peaks = np.random.default_rng(0), span // 5, [], []
     for first in range(0, events, size):
         seq = np.arange(first, first + size)
@@ -114,7 +116,7 @@ def save_large_model(path, size):
 
 
 def load_large_model(path):
-    prepare([Spec.of("raisgd")], print)
+    prepare([Spec.of("raisgd")], SAY)
     before = peak_megabytes()
     return best_of(
         1, lambda: hitstream.load(path).recommend(hitstream.Query("user 1"), 20), time.perf_counter

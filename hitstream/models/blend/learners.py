@@ -35,6 +35,8 @@ def places_in_shard(networks: int, index: int, shards: int) -> Codes:
 @inlined
 def place_for(state: Any, query: CodedQuery) -> int:
     """Of the learner whose turn it is. Outside a stream, those that are here take turns by what was learned."""
+    if len(state.places) == 1:  # spares the default a division
+        return 0
     if query.seq == UNNUMBERED:
         return state.events[0] % len(state.networks.weights)  # type: ignore[no-any-return]
     return int64(state.places[query.seq % len(state.places)])  # type: ignore[no-any-return]

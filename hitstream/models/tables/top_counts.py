@@ -22,8 +22,6 @@ HEAD: Final = record_type([("used", "u4"), ("total", "f4"), ("counted_at", "i8")
 """`total` includes the items that were pushed out. `counted_at` is for rows that fade by a common clock."""
 _FAINTEST: Final = np.float32(1e-30)
 """Counts stop fading here: arithmetic on still smaller floats is slow."""
-_STRIDE: Final = np.uint64(8)
-"""An item that rises in its row passes so many at once."""
 
 
 class TopCounts(NamedTuple):
@@ -63,12 +61,6 @@ def _count(head: Any, items: NDArray[Any], counts: NDArray[Any], item: Any, amou
         found = head.used = np.uint32(min(head.used + 1, len(items)))
     one = np.uint64(1)
     at = np.uint64(found) - one
-    while at >= _STRIDE and counts[at - _STRIDE] <= amount:
-        for back in range(_STRIDE):  # a fixed length, so that it runs on vectors too
-            items[at - back] = items[at - back - one]
-        for back in range(_STRIDE):
-            counts[at - back] = counts[at - back - one]
-        at -= _STRIDE
     while at and counts[at - one] <= amount:
         items[at], counts[at] = items[at - one], counts[at - one]
         at -= one

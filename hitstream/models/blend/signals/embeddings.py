@@ -63,7 +63,8 @@ class Embeddings(NamedTuple):
 
 def empty_embeddings(count: int, items: int, seed: int) -> Embeddings:
     """`count` sequence models, along the first axis of each table."""
-    positions = np.outer(1 / np.sqrt(np.arange(1, WINDOW + 1)), np.ones(FACTORS)).astype(float32)
+    positions = aligned_zeros((count, WINDOW, FACTORS), float32)
+    positions[:] = 1 / np.sqrt(np.arange(1, WINDOW + 1))[:, None]
     work = Work(
         query=aligned_zeros((FACTORS,), float32),
         gradient=aligned_zeros((FACTORS,), float32),
@@ -77,7 +78,7 @@ def empty_embeddings(count: int, items: int, seed: int) -> Embeddings:
         vectors=aligned_zeros((count, items, FACTORS), float32),
         codes=aligned_zeros((count, items, FACTORS), np.int8),
         squares=np.zeros((count, items), float32),
-        positions=np.tile(positions, (count, 1, 1)),
+        positions=positions,
         similar=np.zeros((count, items, SIMILAR), uint32),
         generator=np.tile(seeded(seed + 1), (count, 1)),
         scratch=work,

@@ -71,7 +71,7 @@ def _score(state: State, settings: Any, query: CodedQuery, candidates: Candidate
     visit = visit_of(state, query)
     nominate_all(state, settings, query, visit, int64(1))
     state.scratch.nominated[0] = state.scratch.sparse.entries[0]
-    make_up_for_exclusions(state, settings, query, visit, candidates)
+    make_up_for_exclusions(state, settings, query, visit, candidates, depth)
     assess(state, settings, query, visit)
 
 

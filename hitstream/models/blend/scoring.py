@@ -32,7 +32,8 @@ from hitstream.ranking.sparse import SparseScores
 
 FEWEST_CANDIDATES: Final = 64
 MOST_FILTERED: Final = 500
-"""Of the items that a filter leaves, so many of the most popular are candidates besides those of the signals."""
+FEWEST_FILTERED: Final = 160
+"""The most popular of the items that a filter leaves are candidates besides those of the signals: all, if few."""
 
 
 @subroutine
@@ -43,7 +44,7 @@ def nominate_all(state: State, settings: Any, query: CodedQuery, visit: Visit, r
 
 @inlined_view
 def make_up_for_exclusions(
-    state: State, settings: Any, query: CodedQuery, visit: Visit, candidates: Candidates
+    state: State, settings: Any, query: CodedQuery, visit: Visit, candidates: Candidates, depth: int
 ) -> None:
     """Add allowed candidates for those that are not. These stay, so that what is learned does not depend on this."""
     sparse, nominated = state.scratch.sparse, state.scratch.nominated[0]
@@ -55,7 +56,9 @@ def make_up_for_exclusions(
         _keep_allowed(sparse, candidates, nominated, lost)
     if candidates.only:  # nothing is learned from such a query
         _keep_allowed(sparse, candidates, int64(0), nominated)
-        _add_popular(state, candidates, int64(MOST_FILTERED))
+        few = len(candidates.listed) <= MOST_FILTERED
+        most = MOST_FILTERED if few else min(max(FEWEST_FILTERED, 4 * depth), MOST_FILTERED)
+        _add_popular(state, candidates, int64(most))
     elif lost and sparse.entries[0] - lost < FEWEST_CANDIDATES:
         _add_popular(state, candidates, int64(FEWEST_CANDIDATES))
 

@@ -116,6 +116,8 @@ class SetTable:
         bounds, members = (4 * self.sets.starts).tolist(), self.sets.values.tobytes()
         self._numbers = {members[start:end]: number for number, (start, end) in enumerate(pairwise(bounds))}
         self._by_spelling: dict[int, int] = {}
+        self.count = len(self._numbers)
+        """Its length, without a call: every query reads it."""
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -196,7 +198,7 @@ class SetTable:
         number = self._numbers.setdefault(array("i", members).tobytes(), new)
         if number == new:
             self._write(number, members)
-            self.widest = max(self.widest, len(members))
+            self.count, self.widest = new + 1, max(self.widest, len(members))
         return number
 
     def _write(self, number: int, members: list[int]) -> None:

@@ -116,9 +116,9 @@ class Vocabulary:
         lengths = (
             len(self.users.names),
             len(items),
-            len(context),
-            len(user),
-            len(item),
+            context.count,
+            user.count,
+            item.count,
             self.samples,
         )
         if self._coded and self._coded[0] == lengths:

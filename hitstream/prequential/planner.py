@@ -255,7 +255,7 @@ class Planner:
             named = {*self.protocol.score_on, *self.protocol.learn_on}
             self.types.update(by_type if len(self.types) < MOST_TYPES_LISTED else named.intersection(by_type))
         acts = types.spread(np.fromiter(map(by_type.__getitem__, types.values), np.int32))
-        self.filtered += len(acts) - np.count_nonzero(acts).item()
+        self.filtered += len(acts) - int(np.count_nonzero(acts))
         # Only events that count make a user known, and only those that are learned make an item a candidate.
         names = block.user.values
         counted, numbers = np.zeros(len(names), np.bool_), np.zeros(len(names), np.int32)

@@ -105,15 +105,17 @@ def settle_backlog(
     for place in range(len(unsettled)):
         unsettled[place] = min(place, left - 1)  # a group that is not full repeats an entry
     for tile in range(count_head(rows.shape[1]) // TILE, len(backlog.changed)):
-        changed = int64(backlog.changed[tile])
+        changed, beaten = int64(backlog.changed[tile]), 0
+        for mask in backlog.beaten[tile * TILE : (tile + 1) * TILE if changed else 0]:
+            beaten |= mask
         if tile * TILE < entries[-1].rivals:
             codes, scales, starts = sketch.tiles[tile], sketch.scales[tile], sketch.starts[tile]
             has_missed = False
             for start in range(0, left, GROUP):
                 group = unsettled[start:]
                 close = screen_tile(codes, scales, starts, backlog.pairs, backlog.slacks, backlog.bars, group)
-                for member in range(min(GROUP, left - start) if close or changed else 0):
-                    if changed or close >> member & 1:
+                for member in range(min(GROUP, left - start) if close or beaten else 0):
+                    if (close >> member | beaten >> group[member]) & 1:
                         _count_tile(backlog, sketch, rows, shared, group[member], tile, depth)
                         has_missed |= entries[group[member]].ahead >= depth
             left = _drop_misses(backlog, left, depth) if has_missed else left

@@ -139,18 +139,31 @@ def latency(broker, seconds, folder, rate=1000):
         ["write", broker, run.events, count, rate],
     )
     delays = {"bare loop": delays_of(run, count, [*BARE, *loop], [*BARE, *writer])}
-    for name, more in {"`replay`": [], "transactions, as `relay` writes them": ["--leave-open"]}.items():
+    for name, more in {"`replay`": [], "`replay` in transactions": ["--leave-open"]}.items():
         run = new_run(broker)
         place = ["--broker", broker, "--run", run.name]
         consumer = [*HITSTREAM, "consume", "isgd", "--state", folder / run.name, *place]
         writer = [*HITSTREAM, "replay", path, "--rate", rate, *place, *more]
         delays[f"`consume isgd`, events from {name}"] = delays_of(run, count, consumer, writer)
+    run, source = new_run(broker), new_run(broker).events
+    place = ["--broker", broker, "--run", run.name]
+    with subprocess.Popen(
+        [*HITSTREAM, "relay", source, "--time=none", *place], stderr=subprocess.PIPE
+    ) as relay:
+        relay.stderr.readline()
+        consumer = [*HITSTREAM, "consume", "isgd", "--state", folder / run.name, *place]
+        writer = [*BARE, "write", broker, source, count, rate]
+        delays["the same from a source topic, through `relay`"] = delays_of(
+            run, count, consumer, writer, source
+        )
+        relay.terminate()
     rows = [[name, *np.percentile(spent[count // 3 :], [50, 99])] for name, spent in delays.items()]
     table(f"From produce to result at {rate:,} events/s", ["", "p50, ms", "p99, ms"], rows)
     target("p99 latency / bare loop", rows[1][2] / rows[0][2], at_most=2)
+    target("p99 latency through relay / bare loop", rows[3][2] / rows[0][2], at_most=2)
 
 
-def delays_of(run, count, reading, writing):
+def delays_of(run, count, reading, writing, source=None):
     arrived = []
     with ExitStack() as stack:
         results = stack.enter_context(closing(Receiver(run.cluster, run.results, "watch", follows=False)))
@@ -161,5 +174,5 @@ def delays_of(run, count, reading, writing):
         while len(arrived) < count:
             messages, now = results.receive(), time.time()
             arrived += [now for message in messages if "kind" not in orjson.loads(message.value())]
-    events = bare_kafka.batches(run.cluster.broker, run.events, count)
+    events = bare_kafka.batches(run.cluster.broker, source or run.events, count)
     return np.array(arrived) * 1000 - [message.timestamp()[1] for batch in events for message in batch]

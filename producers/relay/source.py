@@ -20,7 +20,8 @@ from hitstream.transport.receiver import Receiver
 from hitstream.transport.topics import partitions_of
 
 BATCH_RECORDS: Final = 5000
-GATHER_SECONDS: Final = 0.05
+WAIT_SECONDS: Final = 0.1
+GATHER_SECONDS: Final = 0.01
 """A trickle is gathered for this long, so that each record does not cost a transaction."""
 STALL_SECONDS: Final = 30
 """The longest wait for a partition that has more records but delivers none."""
@@ -74,14 +75,14 @@ class SourceReader:
     def read(self) -> list[Row]:
         self._source.cluster.stop.wait(self._next_look - time.monotonic())
         try:
-            messages = self._receiver.receive(BATCH_RECORDS, GATHER_SECONDS)
+            messages = self._receiver.receive(BATCH_RECORDS, WAIT_SECONDS)
         except Lost as error:
             raise HitstreamError(
                 f"{self._source.topic} no longer has the records that the relay needs next: Kafka has deleted "
                 "them, or the topic. No event may be skipped, so start a new --run."
             ) from error
         now = time.monotonic()
-        self._next_look = now + GATHER_SECONDS * (len(messages) < BATCH_RECORDS)
+        self._next_look = now + GATHER_SECONDS * (0 < len(messages) < BATCH_RECORDS)
         if messages:
             self._hold(messages, now)
         released = self._merge.release(self._catching_up(now), now)

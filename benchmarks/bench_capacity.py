@@ -19,7 +19,8 @@ from hitstream.events import Block, Column
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
 from hitstream.models.specs import parse_specs
-from hitstream.prequential.engine import Prequential, prepare
+from hitstream.prequential.engine import Prequential
+from hitstream.prequential.preparing import prepare
 from hitstream.producers.replay import BLOCK_EVENTS, replay
 from tests.kafka.cluster import Cluster
 from tests.producers.relay.support import Live

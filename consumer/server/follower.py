@@ -30,7 +30,7 @@ from hitstream.consumer.server.served import ServedModel, serving
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Notice
 from hitstream.prequential.engine import Prequential
-from hitstream.transport.ends import read_head
+from hitstream.transport.ends import read_head, read_tail
 from hitstream.transport.memory import earlier_notices
 from hitstream.transport.reader import Arrival, EventReader, ReaderPosition
 from hitstream.transport.topics import Run
@@ -68,10 +68,8 @@ class Follower:
     def follow(self) -> None:
         """Until a replay's end, or until the command is stopped."""
         served = self._served
-        with closing(self._reader) as reader:
-            if read_head(self._run) is None:
-                served.become_ready()
-            if (origin := reader.begin()) is None:
+        with closing(self._reader):
+            if (origin := self._origin()) is None:
                 return
             served.current_at = time.monotonic()
             with self._own_folder(origin.stream) as folder:
@@ -81,6 +79,17 @@ class Follower:
                     self._read()
                 finally:
                     self._folder.wait()
+
+    def _origin(self) -> ReaderPosition | None:
+        """None if the command is stopped before the stream begins."""
+        if read_head(self._run) is None:
+            if (tail := read_tail(self._run)) is None:
+                self._served.become_ready()
+            elif not tail.kept:  # retention has emptied the topic, which must not hold up a checkpoint
+                origin = ReaderPosition(tail.stream, tail.next_seq, self._reader.position.offsets)
+                self._reader.resume(origin, self._reader.counts)
+                return origin
+        return self._reader.begin()
 
     def _own_folder(self, stream: str) -> CheckpointFolder:
         """Replicas on one machine each take the first default folder that is free."""
@@ -111,6 +120,10 @@ class Follower:
         if not (last and last.meta["model"]):
             for notice in earlier_notices(self._run, setup.stream, setup.start):
                 engine.apply(notice)
+        if setup.start:
+            log.warning(
+                f"{spec.name} lacks the {setup.start:,} events that Kafka had deleted before its start."
+            )
         self._folder.write()
         if source != folder.path:
             log.info(f"That is the state of the consumer in {source}.")

@@ -76,6 +76,7 @@ class Server:
                 experiment.share = share()
                 if experiment.share and self._run and not experiment.writer:
                     writer = ImpressionWriter(self._run, experiment.count_lost)
+                    log.info(f"Impressions go to {self._run.impressions}, for `hitstream judge` to read.")
                     experiment.writer = stack.enter_context(closing(writer))
                 if not is_frozen and all(model.ready for model in self._models):
                     gc.freeze()  # a collection would walk all ids while requests wait

@@ -16,6 +16,7 @@ from hitstream.events import Block
 from hitstream.logs.generate import generate
 from hitstream.models.specs import parse_spec
 from hitstream.producers.notices import notify
+from hitstream.producers.replay import replay
 from hitstream.testing import sample_events
 from tests.consumer.exporter.support import scrape
 from tests.consumer.server.support import Client, answering, started
@@ -23,7 +24,17 @@ from tests.kafka.fixtures import own_cluster
 from tests.models.test_queries import LEARNERS, varied
 from tests.support import ROOT
 from tests.support import hitstream as command
-from tests.transport.support import beside, odd_model, own_model, published, run_on, until, where, write
+from tests.transport.support import (
+    beside,
+    delete_before,
+    odd_model,
+    own_model,
+    published,
+    run_on,
+    until,
+    where,
+    write,
+)
 
 
 def fields(query):
@@ -114,6 +125,19 @@ def test_a_model_that_fails_to_learn_is_out_of_service_and_the_others_go_on(embe
         assert server.ids(user="ann", n=1) == ["a"]
     assert "KeyError" in caplog.text
     assert "'ann'" not in caplog.text
+
+
+@pytest.mark.long
+def test_after_retention_has_emptied_the_topic_it_serves_its_checkpoint(kafka_run):
+    run, log = kafka_run, hitstream.read_log(list(clicks(*"abcabca")))
+    replay(log, run, leave_open=True)
+    with answering(["markov"], run) as server:
+        until(lambda: server.reached(7).health()["models"]["markov"]["staleness_seconds"] < 1)
+    delete_before(run, -1)
+    with answering(["markov"], run) as server:
+        assert server.reached(7).ids(user="ann", n=1) == ["b"]
+        write(run, clicks("b", first=2e6), end=False)
+        assert server.reached(8).ids(user="ann", n=1) == ["c"]
 
 
 @pytest.mark.long

@@ -118,9 +118,11 @@ class Layout:
         return [name, *as_arguments({**self.connection, "run": self.run.name, **options}), "--", *arguments]
 
     def _fleeting(self, name: str) -> dict[str, Any]:
-        if self.scratch is None:
-            return {}
-        return {"state": self.scratch / name, "checkpoint_every": EMBEDDED_CHECKPOINT_SECONDS}
+        """The embedded broker may be one that `hitstream broker` keeps, and then it outlasts `up`."""
+        often = (
+            {"checkpoint_every": EMBEDDED_CHECKPOINT_SECONDS} if self.run.cluster.kind.drops_unread else {}
+        )
+        return often if self.scratch is None else often | {"state": self.scratch / name}
 
 
 def has_history(run: Run) -> bool:

@@ -193,6 +193,21 @@ def test_on_the_embedded_broker_a_killed_model_goes_on_and_a_broken_one_is_given
 
 
 @pytest.mark.long
+def test_a_named_embedded_broker_does_not_wait_minutes_for_the_servers_checkpoint(
+    embedded_run, processes, tmp_path
+):
+    file, count = tmp_path / "run.toml", 60_000
+    generate(count, 200, 300).write_parquet(tmp_path / "log.parquet")
+    file.write_text(
+        f"run = '{embedded_run.name}'\nbroker = '{embedded_run.cluster.broker}'\nmodels = ['popular']\n"
+        "[history]\npath = 'log.parquet'\n[serve]\nlisten = '127.0.0.1:0'\n"
+    )
+    processes.start("up", file, ANY_PORT)
+    until(lambda: (found := part(file, "popular")) and found.state == "done", 120)
+    assert read_tail(embedded_run).next_seq == count
+
+
+@pytest.mark.long
 def test_far_from_a_large_cluster_the_parts_idle_cheaply_and_recover_from_a_drop(processes):
     with linked_cluster(4) as (near, links):
         others = [NewTopic(f"other-{number}", 1) for number in range(2000)]

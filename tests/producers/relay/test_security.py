@@ -106,7 +106,7 @@ def test_a_run_gives_the_offline_ranks_and_keeps_its_password(
 
     def ended():
         with suppress(psutil.Error):
-            arguments.update(*(child.cmdline() for child in psutil.Process(process.pid).children(True)))
+            arguments.update(" ".join(one.cmdline()) for one in psutil.Process(process.pid).children(True))
         return process.poll() is not None
 
     until(ended)
@@ -115,7 +115,7 @@ def test_a_run_gives_the_offline_ranks_and_keeps_its_password(
 
     run = run_on(cluster.address, run_name)
     files = [path for path in tmp_path.rglob("*") if path.is_file() and path.name != "kafka.properties"]
-    assert "consume" in arguments and tmp_path / "out/summary.json" in files
+    assert any("hitstream consume" in line for line in arguments) and tmp_path / "out/summary.json" in files
     assert PASSWORD not in repr([arguments, records(run, run.events), records(run, run.results)])
     assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
 

@@ -49,7 +49,7 @@ def test_large_records_pass_the_embedded_broker(tmp_path):
 
 def test_a_killed_consumer_stops_holding_the_others_back(processes, tmp_path):
     path, trace = tmp_path / "events.parquet", tmp_path / "pid"
-    generate(100_000).write_parquet(path)
+    generate(500_000).write_parquet(path)  # more than the embedded broker holds, even as blocks
     # The whole process is stopped: one whose model merely hangs reads ahead, and holds nobody back.
     stuck = f"{own_model(tmp_path)},freeze_at=0,trace={trace}"
     run = processes.start(*run_models(path, ["popular", stuck], tmp_path / "out"))

@@ -26,7 +26,11 @@ class Pinned:
     def __init__(self, parts: Any) -> None:
         self.parts, self._words = parts, np.fromiter(_describe(parts), np.uint64)
         self.address = self._words.ctypes.data
-        self.argument: Any = parts if PLAIN else self
+
+    @property
+    def argument(self) -> Any:
+        """Not stored, since a cycle would keep outgrown tables in memory until a garbage collection."""
+        return self.parts if PLAIN else self
 
     def __reduce__(self) -> Any:
         """A copy's arrays have other addresses."""

@@ -1,5 +1,7 @@
 """`Query.recent`, filters, announced items, and the models that `evaluate` leaves."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +14,7 @@ import hitstream
 from hitstream import Announcement, Event, HitstreamError, Protocol, Query, Spec
 from hitstream.events import MISS
 from hitstream.models.registry import MODELS
+from hitstream.models.tables.state import lasting
 from hitstream.prequential.engine import Prequential
 from hitstream.testing import answers, sample_events
 from tests.support import ROOT
@@ -210,6 +213,22 @@ def test_growing_ahead_while_queries_go_on_changes_no_list(kind):
         assert grown.ranking(Query(event.user), 5) == plain.ranking(Query(event.user), 5)
     assert len(growths) > 10
     assert grown.get_state() == plain.get_state()
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_outgrown_tables_are_freed_without_a_garbage_collection(kind):
+    """A server freezes the collector, and the other commands seldom run it."""
+    events = sample_events(300, items=700, uniform=True)
+    model = trained(Spec.of(kind), events[:5])
+    tables = {name: weakref.ref(table) for name, table in lasting(model.state)}
+    gc.disable()
+    try:
+        for event in events[5:]:
+            model.learn(event)
+        outgrown = [old() for name, table in lasting(model.state) if (old := tables[name])() is not table]
+    finally:
+        gc.enable()
+    assert outgrown and all(table is None for table in outgrown)
 
 
 def test_a_factor_model_answers_a_session_with_items_like_its_own():

@@ -4,19 +4,17 @@ import secrets
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
 import orjson
-import psutil
 
 from benchmarks import bare_kafka
 from benchmarks.harness import HITSTREAM, best_of, measure, real_log, table, target
 from hitstream.cli.options.kafka import KafkaOptions
-from hitstream.consumer.exporter.collect import collect
 from hitstream.consumer.model import consume as model
 from hitstream.logs.generate import generate
 from hitstream.logs.read import read_log
@@ -33,14 +31,11 @@ BARE = [sys.executable, "-m", "benchmarks.bare_kafka"]
 FOUR_MODELS = ["isgd", "raisgd", "ipitf", "popular"]
 
 
-def main(
-    real_events=None, sized_events=200_000, long_events=2_500_000, run_events=1_000_000, paced_seconds=6
-):
+def main(real_events=None, long_events=2_500_000, run_events=1_000_000, paced_seconds=6):
     prepare(parse_specs(list(MODELS)), print)
     with Cluster(fast=True) as cluster, TemporaryDirectory() as folder:
         log = read_log(real_log("renttherunway"))
         consumers(cluster.address, log.head(real_events or len(log)))
-        capacity(cluster.address, sized_events)
         checkpoints(cluster.address, long_events, Path(folder))
         whole_run(cluster.address, run_events, Path(folder))
         latency(cluster.address, paced_seconds, Path(folder))
@@ -73,24 +68,6 @@ def consumers(broker, log):
     rows = [[name, len(log) / spent, bare / spent] for name, spent in {"bare loop": bare, **seconds}.items()]
     table("`consume` on renttherunway", ["Model", "Events per CPU-second", "Share of a bare loop"], rows)
     target("consume isgd / bare loop", bare / seconds["isgd"], at_least=0.333)
-
-
-def capacity(broker, events):
-    """What docs/operations.md needs for sizing. Memory is sampled: a child's own peak starts at its parent's."""
-    rows = []
-    for users, items in [(events // 100, 10_000), (events // 2, 10_000), (events // 100, events // 2)]:
-        run, peak = new_run(broker), 0
-        replay(read_log(generate(events, users, items)), run)
-        command = [*HITSTREAM, "consume", "raisgd", "--no-checkpoints", "--broker", broker, "--run", run.name]
-        with psutil.Popen(command) as process, suppress(psutil.NoSuchProcess):
-            while process.poll() is None:
-                peak = max(peak, process.memory_info().rss)
-                time.sleep(0.05)
-        account = collect(run).models["raisgd"]
-        spent = [seconds / events * 1e6 for seconds in (account.learn_seconds, account.rank_seconds)]
-        rows.append([users, items, *spent, peak / 1e6])
-    header = ["Users", "Items", "Learning, µs", "Ranking, µs", "Peak MB"]
-    table(f"One `consume raisgd` over {events:,} generated events", header, rows)
 
 
 def checkpoints(broker, events, folder):

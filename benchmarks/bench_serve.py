@@ -162,6 +162,8 @@ def main(seconds=8, large=1_000_000):
             found[f"at that half, a checkpoint every {seconds} s"] = paced = wrk(
                 address, 2 * seconds, rate=half
             )
+            own_half = found["`/v1/recommend`"]["rate"] / 2
+            found["the same at half its own rate"] = wrk(address, 2 * seconds, rate=own_half)
         with learning(broker, 2 * large, large, 300) as (address, _, server):
             found[f"among {large:,} items"] = among_many = wrk(address, seconds)
             print(f"That server holds {server.memory_info().rss / 1e9:.1f} GB.")

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hitstream.consumer.server.access import admit
 from hitstream.consumer.server.answers import Answers
@@ -39,7 +39,7 @@ _ALWAYS: Final = [(b"content-type", JSON.encode()), (b"cache-control", b"no-stor
 HEADERS: Final = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 
 
-def application(answers: Answers, experiment: Experiment, metrics: Metrics, token: bytes | None) -> Starlette:
+def application(answers: Answers, experiment: Experiment, metrics: Metrics, token: bytes | None) -> ASGIApp:
     pulse, described = _Pulse(), encode(description(token is not None))
     handlers: Mapping[str, Callable[[Any], Awaitable[Answer]]] = {
         "recommend": answers.recommend,
@@ -65,16 +65,19 @@ def application(answers: Answers, experiment: Experiment, metrics: Metrics, toke
         problem = Problem(f"{error.detail}. /openapi.json describes the requests.")
         return Response(encode(problem), error.status_code, error.headers, JSON)
 
-    routes = [
-        Route(
-            f"/v1/{name}",
-            _Endpoint(name, shape, handlers[name], answers, metrics, token, pulse),
-            methods=list(methods),
-        )
-        for name, (shape, methods, _) in ENDPOINTS.items()
-    ]
+    routes, direct = [], dict[tuple[Any, Any], ASGIApp]()
+    for name, (shape, methods, _) in ENDPOINTS.items():
+        path, endpoint = f"/v1/{name}", _Endpoint(name, shape, handlers[name], answers, metrics, token, pulse)
+        routes.append(Route(path, endpoint, methods=list(methods)))
+        direct |= {(method, path): endpoint for method in methods}
     routes += [Route("/health", health), Route("/metrics", figures), Route("/openapi.json", openapi)]
-    return Starlette(routes=routes, exception_handlers={HTTPException: unknown}, lifespan=pulse.beating)
+    routed = Starlette(routes=routes, exception_handlers={HTTPException: unknown}, lifespan=pulse.beating)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        """A request for a list needs none of the framework's layers, which would take a tenth of its time."""
+        await direct.get((scope.get("method"), scope.get("path")), routed)(scope, receive, send)
+
+    return app
 
 
 def _health(model: ServedModel) -> dict[str, Any]:

@@ -35,9 +35,9 @@ from hitstream.transport.memory import earlier_notices
 from hitstream.transport.reader import Arrival, EventReader, ReaderPosition
 from hitstream.transport.topics import Run
 
-SLICE_SECONDS: Final = 0.001
+SLICE_SECONDS: Final = 0.002
 """About the longest that a request waits for learning."""
-GATHER_SECONDS: Final = 0.004
+GATHER_SECONDS: Final = 0.008
 """A slice has a fixed cost, so a busy server lets events gather."""
 FEWEST_EVENTS: Final = 4
 CAUGHT_UP_SECONDS: Final = 2

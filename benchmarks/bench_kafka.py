@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -49,8 +50,11 @@ def new_run(broker):
 
 
 def consume(run, name, checkpointing=None):
-    """CPU and wall seconds, from when the model's code is loaded."""
-    marks = []
+    """CPU and wall seconds, from when the model's code is loaded.
+
+    Each has a results topic to itself, since a consumer begins by reading what others have written there.
+    """
+    marks, run = [], replace(run, results=new_run(run.cluster.broker).results)
 
     def mark():
         marks.append(np.array([time.process_time(), time.perf_counter()]))

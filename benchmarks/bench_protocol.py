@@ -62,7 +62,7 @@ def ties(limit):
         for log in (loaded(name, limit) for name in REAL_LOGS):
             rates = [
                 [timed(log, kind, protocol=Protocol(ties=ties)).rate for ties in ("together", "in-order")]
-                for _ in range(1 if kind == "blend" else 3)
+                for _ in range(1 if kind == "blend" else 7)
             ]
             together, in_order = np.max(rates, axis=0)
             shares.append(together / in_order)

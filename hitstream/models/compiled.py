@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from io import BytesIO
 from operator import add
 from threading import RLock
@@ -49,6 +49,12 @@ _LENT = Sizes(contexts=1, context_values=1, user_values=1)
 _compiled_for = cache(Operations.within)
 
 
+@lru_cache(256)
+def _entries_for(model: type, settings: bytes) -> dict[Any, Any]:
+    """Models that are alike share their entry points, each of which takes numba milliseconds to find."""
+    return {}
+
+
 class CompiledModel(BuiltIn, ABC):
     interface = "compiled"
     details: frozenset[Detail] = frozenset()
@@ -64,7 +70,7 @@ class CompiledModel(BuiltIn, ABC):
         self._room = Sizes()
         self.state = self.allocate(self._room)
         self._coded: CodedVocabulary | None = None
-        self._entries: dict[Any, Any] = {}
+        self._entries = _entries_for(type(self), self._record.tobytes())
         self._axes: dict[str, list[tuple[str, int, int]]] = {}
         self._lock = RLock()  # queries share the working space
         self._attributes = {*vars(self), "_attributes", "details", "operations"}

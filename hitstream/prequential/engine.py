@@ -136,7 +136,7 @@ class Prequential:
             no_items=NONE_LISTED,
             ranks=np.full(len(block), UNSCORED, np.uint8),
             listed=listed,
-            lists=np.empty((len(block), length), np.int32),
+            lists=np.empty((np.count_nonzero(listed), length), np.int32),
             list_scores=np.empty(length),
             shared_list=empty_shortlist(depth),
             times=np.zeros(1, TIMES),

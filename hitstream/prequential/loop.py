@@ -23,7 +23,7 @@ learn = forget = rank = shortlist = sample = announce = settle = SUPPLIED
 
 def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job) -> int:
     """The index of the step on which the model diverged, or -1."""
-    shared, put_off, failed = False, 0, -1
+    shared, put_off, lists, failed = False, 0, 0, -1
     for index in range(len(job.steps) + 1):
         is_over = failed >= 0 or index == len(job.steps)
         if put_off and (is_over or put_off == MOST_PUT_OFF or job.steps[index].acts & FORGET_ITEM):
@@ -61,7 +61,8 @@ def take_steps(state: Any, settings: Any, vocabulary: CodedVocabulary, job: Job)
             candidates = _candidates(job, vocabulary, step)
             wanted = job.listed[row]
             if wanted or (not shared and _starts_a_run(job.steps, index, job.turns)):
-                best = Shortlist(job.lists[row], job.list_scores) if wanted else job.shared_list
+                best = Shortlist(job.lists[lists], job.list_scores) if wanted else job.shared_list
+                lists += wanted
                 start_shortlist(best)
                 if not shortlist(state, settings, query, candidates, best):
                     failed = index

@@ -31,13 +31,16 @@ PATIENCE_SECONDS: Final = 120
 """For another process that compiles the same model."""
 LEARNING: Final = "learning"
 """A helper's task: the half of `blend` that its compiler comes to last, and then finds in the cache."""
+_warm: set[tuple[type, str]] = set()
+"""What this process has loaded."""
 
 
 def prepare(specs: Iterable[Spec], say: Say) -> None:
     """Compile what the cache lacks, so that the threads or processes that follow need not."""
     # An own model may be costly to make, and runs on the engine's code alone.
     distinct = {spec.text: spec for spec in (Spec.of("logged") if one.interpreted else one for one in specs)}
-    ordered = sorted(distinct.values(), key=lambda spec: spec.kind != "blend")  # it takes longest by far
+    cold = [spec for spec in distinct.values() if (spec.model_type, spec.text) not in _warm]
+    ordered = sorted(cold, key=lambda spec: spec.kind != "blend")  # it takes longest by far
     missing = list({_mark(spec): spec for spec in ordered if FOLDER and not _mark(spec).exists()}.values())
     with _Progress(say) as progress, ExitStack() as stack:
         if missing and not PLAIN:
@@ -51,6 +54,7 @@ def prepare(specs: Iterable[Spec], say: Say) -> None:
             progress.doing = "the engine" if spec.kind == "logged" else spec.kind
             with _turn(spec, progress), on_compiling(progress.show), _without_collections():
                 _warm_up(spec)
+            _warm.add((spec.model_type, spec.text))
 
 
 def is_prepared(specs: Iterable[Spec]) -> bool:

@@ -114,6 +114,8 @@ def plan(
                 ours = rules.sample_every == 1 or (seq - rules.shard) % rules.sample_every == 0
                 step.acts |= SAMPLE if ours and (step.sample or not rules.waits) else 0
             if rules.waits:
+                if counters.first_waiting == counters.end_of_waiting:  # the same rows stay in the cache
+                    counters.first_waiting = counters.end_of_waiting = 0
                 state.waiting[counters.end_of_waiting] = step
                 waiting = state.waiting[counters.end_of_waiting]
                 # With its context whatever the model reads, so that a sweep leaves all models the same values.

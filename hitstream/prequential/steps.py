@@ -42,7 +42,7 @@ Steps = NDArray[Any]
 class Job(NamedTuple):
     steps: NDArray[Any]
     first: int
-    """The number of the event in row 0 of `ranks` and `lists`."""
+    """The number of the event in row 0 of `ranks` and `listed`."""
     depth: int
     turns: int
     """See `CompiledModel.turns`."""
@@ -54,6 +54,7 @@ class Job(NamedTuple):
     listed: NDArray[np.bool_]
     """The rows whose lists are wanted."""
     lists: Codes
+    """One for each of those that is ranked, in order."""
     list_scores: NDArray[np.float64]
     shared_list: Shortlist
     """Room for `depth` items."""

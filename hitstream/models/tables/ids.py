@@ -127,7 +127,11 @@ class SetTable:
         return max(len(self._numbers), len(self.values))
 
     def add(self, sets: Sequence[Values | None]) -> Codes:
-        return np.fromiter(map(self.add_one, sets), np.int32, len(sets))
+        spellings = map(xxh3_128_intdigest, map(orjson.dumps, sets, repeat(dict)))  # no Python call for each
+        numbers = np.fromiter(map(self._by_spelling.get, spellings, repeat(-1)), np.int32, len(sets))
+        unknown = numbers < 0
+        numbers[unknown] = list(map(self.add_one, compress(sets, unknown.tolist())))
+        return numbers
 
     def add_one(self, values: Values | None) -> int:
         number = self._by_spelling.get(digest := spelling(values))

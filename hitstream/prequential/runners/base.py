@@ -134,8 +134,9 @@ class CompiledRunner(Runner):
         if (failed := self.model.call(take_steps, job)) >= 0:
             raise self.model.diverged(f"Model {self.name} diverged at event {job.steps['seq'][failed]}")
         if lists is not None:
-            for row in np.flatnonzero(job.listed & (job.ranks != UNSCORED)).tolist():
-                lists[row] = self.vocabulary.names_of(job.lists[row])
+            rows = np.flatnonzero(job.listed & (job.ranks != UNSCORED)).tolist()
+            for row, best in zip(rows, job.lists, strict=False):
+                lists[row] = self.vocabulary.names_of(best)
 
     def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
         return self.model.ranking(query, n, explain, seen)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 from confluent_kafka import Message
@@ -29,6 +29,8 @@ from hitstream.transport.records import (
 )
 from hitstream.transport.topics import Run
 
+MOST_RECORDS: Final = 1024
+"""At once. The objects of many more would outgrow the processor's cache, and cost twice as much to make and free."""
 log = logging.getLogger(__name__)
 
 
@@ -117,7 +119,7 @@ class EventReader:
     def read(self, limit: int = 10_000, timeout: float = 0.2) -> list[Arrival | Notice]:
         """Whatever has arrived, in order, up to `limit` events. It waits only while there is nothing."""
         if not (self._open or self._unread or self.ended):
-            messages = self._receiver.receive(limit, timeout)
+            messages = self._receiver.receive(min(limit, MOST_RECORDS), timeout)
             if records := self._plain(messages):
                 self.next_seq += len(records)
                 return [self._arrival(records, messages)]

@@ -123,6 +123,7 @@ def learning(broker, events, items, checkpoint_seconds):
         stack.callback(writer.kill)
         await_status(address, "/health")
         start.wait()
+        wrk(address, 5)  # until the broker's JVM has compiled its path for single records
         yield address, np.frombuffer(sent), server
 
 

@@ -58,6 +58,7 @@ class Answers:
                 ranking, seq = await thread.call(model.answer, query, n, explain, known)
             else:
                 ranking, seq = model.answer(query, n, explain, known)
+                await asyncio.sleep(0)  # the other requests of this turn ask while the model is in the cache
         except UnknownItem:
             raise Refused(404, f"{model.name} knows no such `item`.", "item") from None
         except UnknownAttribute as error:

@@ -4,7 +4,6 @@ So it is even over a stream of any length, and the same however that was cut int
 """
 
 from collections.abc import Mapping, Sequence
-from heapq import heappop, heappush
 from typing import Any, Final
 
 import numpy as np
@@ -27,25 +26,27 @@ def lots(events: Any) -> NDArray[np.uint64]:
 class ListSample:
     def __init__(self) -> None:
         self._lists: dict[int, Sequence[str] | None] = {}
-        self._highest: list[tuple[int, int]] = []
+        self._events, self._lots = np.zeros(0, np.int64), np.zeros(0, np.uint64)
 
     @property
     def lists(self) -> Lists:
         return dict(sorted(self._lists.items()))
 
     def choose(self, events: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Those of these events that may enter the sample."""
+        """Those of these new events that would enter the sample."""
         drawn = lots(events)
-        if len(self._lists) == SAMPLED:
-            lower = drawn < np.uint64(-self._highest[0][0])
-            events, drawn = events[lower], drawn[lower]
-        return events if len(events) <= SAMPLED else events[np.argpartition(drawn, SAMPLED)[:SAMPLED]]
+        if len(self._lots) == SAMPLED and not (drawn < self._lots[-1]).any():
+            return events[:0]
+        every = np.concatenate([self._lots, drawn])
+        return events if len(every) <= SAMPLED else events[drawn < np.partition(every, SAMPLED)[SAMPLED]]
 
     def add(self, lists: Lists) -> None:
         """A list that is here already stays as it is."""
-        for event, lot in zip(lists, lots([*lists]).tolist() if lists else (), strict=True):
-            if event not in self._lists:
-                self._lists[event] = lists[event]
-                heappush(self._highest, (-lot, event))
-                if len(self._lists) > SAMPLED:
-                    del self._lists[heappop(self._highest)[1]]
+        if new := {event: items for event, items in lists.items() if event not in self._lists}:
+            self._lists |= new
+            events = np.concatenate([self._events, np.fromiter(new, np.int64)])
+            drawn = lots(events)
+            order = drawn.argsort(kind="stable")
+            self._events, self._lots = events[order[:SAMPLED]], drawn[order[:SAMPLED]]
+            for event in events[order[SAMPLED:]].tolist():
+                del self._lists[event]

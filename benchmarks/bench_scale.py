@@ -23,7 +23,7 @@ from hitstream.logs.generate import generate
 from hitstream.prequential.engine import Prequential
 from hitstream.prequential.preparing import prepare
 
-BLOCK = 20_000
+BLOCK, RANKED = 20_000, 200_000
 SAY = partial(print, file=sys.stderr)  # what a case prints is its answer
 
 
@@ -40,19 +40,13 @@ def own_tables(kind, limit):
     return sum(array.nbytes for array in engine.snapshot()[1].values()) / 1e6
 
 
-def large_log(kind, events, items, shards):
-    """Seconds of ranking, and of learning. One of many shards ranks a fair sample."""
+def large_log(kind, events, items):
+    """Microseconds to rank an event, and to learn it, at the log's end. The events before are only learned."""
     log = hitstream.read_log(generate(events, events // 50, items, seed=3, categories=items // 100))
-    engine = Prequential(Spec.of(kind), Protocol(), (0, shards))
+    engine = Prequential(Spec.of(kind), Protocol(score_from=events - RANKED))
     prepare([engine.spec], SAY)
-    if shards == 1:
-        return np.sum([engine.process(block)[1:3] for block in log.stream(details=engine.details)], axis=0)
-    learner = Prequential(Spec.of(kind), Protocol(score_from=events))
-    learning, both = (
-        sum(sum(each.process(block)[1:3]) for block in log.stream(details=each.details))
-        for each in (learner, engine)
-    )
-    return np.array([(both - learning) * shards, learning])
+    seconds = [engine.process(block)[1:3] for block in log.stream(BLOCK, engine.details)]
+    return 1e6 * np.sum(seconds[-RANKED // BLOCK :], axis=0) / RANKED
 
 
 def soak(kind, events, sessions):
@@ -117,6 +111,7 @@ def save_large_model(path, size):
 
 def load_large_model(path):
     prepare([Spec.of("raisgd")], SAY)
+    Spec.of("raisgd").build().compile_queries()
     before = peak_megabytes()
     return best_of(
         1, lambda: hitstream.load(path).recommend(hitstream.Query("user 1"), 20), time.perf_counter
@@ -134,9 +129,9 @@ def memory(events):
 
 def growth(events):
     rows, sizes = [], [(events // 10, events // 100), (events, events // 100), (events, events // 10)]
-    for kind, shards in ("popular", 1), ("markov", 1), ("raisgd", 211):
-        runs = [apart(large_log, kind, *size, shards) for size in sizes]
-        micros = [1e6 * np.array(seconds) / size[0] for (seconds, _), size in zip(runs, sizes, strict=True)]
+    for kind in "popular", "markov", "raisgd":
+        runs = [apart(large_log, kind, *size) for size in sizes]
+        micros = [np.array(spent) for spent, _ in runs]
         cells = [
             f"{learn:.2f} + {rank:.2f}, {peak:,.0f}"
             for (rank, learn), (_, peak) in zip(micros, runs, strict=True)

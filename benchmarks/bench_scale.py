@@ -96,7 +96,7 @@ def endless(kind, events):
 def save_large_model(path, size):
     engine = Prequential(Spec.of("raisgd"), Protocol(score_from=size))
     ids = [Column([f"{prefix}{n}" for n in range(size)]) for prefix in ("user ", "item ")]
-    engine.process(Block(0, np.zeros(size), *ids))
+    engine.process(Block(0, np.arange(size, dtype=float), *ids))
 
     def save():
         meta, arrays = engine.snapshot()

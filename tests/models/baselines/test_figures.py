@@ -20,7 +20,7 @@ REFERENCE = {
 @pytest.mark.parametrize("log", REAL_LOGS)
 def test_the_baselines_come_within_5_percent_of_the_reference(data, log):
     models = evaluate(
-        data / f"{log}.csv.gz", REFERENCE, protocol=Protocol(ties="in-order"), progress=False
+        data / f"{log}.csv.gz", list(REFERENCE), protocol=Protocol(ties="in-order"), progress=False
     ).summary()["models"]
     for kind, figures in REFERENCE.items():
         if reference := figures[REAL_LOGS.index(log)]:

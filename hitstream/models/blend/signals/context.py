@@ -79,7 +79,8 @@ def mark_rarity(rarity: Floats, contexts: Contexts, visit: Visit) -> None:
 @subroutine
 def count_context(contexts: Contexts, visit: Visit, item: int) -> None:
     profile, totals = contexts.profiles[item], contexts.totals
-    for bin in (_EVERY_EVENT, *_moment_bins(visit)):
+    pause, length, hour = _moment_bins(visit)
+    for bin in (_EVERY_EVENT, pause, length, hour):
         profile[bin] += 1
         totals[bin] += 1
     for table, values in _tables(contexts, visit):

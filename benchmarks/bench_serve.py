@@ -123,7 +123,7 @@ def learning(broker, events, items, checkpoint_seconds):
         stack.callback(writer.kill)
         await_status(address, "/health")
         start.wait()
-        wrk(address, 5)  # until the broker's JVM has compiled its path for single records
+        wrk(address, 5)  # a warm-up: the first seconds after catching up are slower
         yield address, np.frombuffer(sent), server
 
 

@@ -74,7 +74,7 @@ def application(answers: Answers, experiment: Experiment, metrics: Metrics, toke
     routed = Starlette(routes=routes, exception_handlers={HTTPException: unknown}, lifespan=pulse.beating)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        """A request for a list needs none of the framework's layers, which would take a tenth of its time."""
+        """A request for a list needs none of the framework's layers, so it goes straight to its endpoint."""
         await direct.get((scope.get("method"), scope.get("path")), routed)(scope, receive, send)
 
     return app

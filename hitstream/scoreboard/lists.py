@@ -26,7 +26,8 @@ def lots(events: Any) -> NDArray[np.uint64]:
 class ListSample:
     def __init__(self) -> None:
         self._lists: dict[int, Sequence[str] | None] = {}
-        self._events, self._lots = np.zeros(0, np.int64), np.zeros(0, np.uint64)
+        self._lots = np.zeros(0, np.uint64)
+        """Those of the lists, in ascending order."""
 
     @property
     def lists(self) -> Lists:
@@ -44,9 +45,9 @@ class ListSample:
         """A list that is here already stays as it is."""
         if new := {event: items for event, items in lists.items() if event not in self._lists}:
             self._lists |= new
-            events = np.concatenate([self._events, np.fromiter(new, np.int64)])
+            events = np.fromiter(self._lists, np.int64)
             drawn = lots(events)
             order = drawn.argsort(kind="stable")
-            self._events, self._lots = events[order[:SAMPLED]], drawn[order[:SAMPLED]]
+            self._lots = drawn[order[:SAMPLED]]
             for event in events[order[SAMPLED:]].tolist():
                 del self._lists[event]

@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from inspect import Parameter, getsource, isfunction, signature
 from pathlib import Path
+from threading import RLock
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -20,6 +21,8 @@ from hitstream.models.own.retrained import RetrainedModel
 
 _CALLED = ("learn", "recommend", "forget", "forget_item")
 _NOT_THE_USERS = {*sys.stdlib_module_names, "hitstream"} - {"__main__"}
+_IMPORTING = RLock()
+"""A module is in `sys.modules` before its code has run, and another thread must not find it half made."""
 
 
 def find_class(place: str) -> type:
@@ -100,17 +103,18 @@ def _import(name: str) -> ModuleType:
 def _load_file(path: Path) -> ModuleType:
     # Named after its path, so that `random.py` shadows nothing and two `mine.py` do not meet.
     name = f"hitstream_own_{sha256(bytes(path)).hexdigest()[:12]}"
-    if name not in sys.modules:
-        _search_too(path.parent)
-        spec = spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    with _IMPORTING:
+        if name not in sys.modules:
+            _search_too(path.parent)
+            spec = spec_from_file_location(name, path)
+            assert spec and spec.loader
+            sys.modules[name] = module_from_spec(spec)
+            try:
+                spec.loader.exec_module(sys.modules[name])
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
 
 
 def _search_too(folder: Path) -> None:

@@ -1,6 +1,7 @@
 import json
 import random
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -102,6 +103,15 @@ def test_the_revision_follows_the_code_or_the_declared_version(tmp_path):
     assert revision(0, code) == revision(1, f"# a remark\n{code}") != revision(2, code.replace("1", "2"))
     declared = f"{code}  version = 3\n"
     assert revision(3, declared) == revision(4, declared.replace("1", "2")) == "version 3"
+
+
+def test_a_thread_waits_for_a_file_that_another_is_importing(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\ntime.sleep(0.2)\nclass Slow:\n    learn = recommend = print\n"
+    )
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(Spec.of, [f"{tmp_path}/slow.py:Slow"] * 2)
+    assert first.own is second.own
 
 
 def test_a_checkpoint_of_other_code_is_refused():

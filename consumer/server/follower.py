@@ -127,8 +127,7 @@ class Follower:
         self._folder.write()
         if source != folder.path:
             log.info(f"That is the state of the consumer in {source}.")
-        with served.lock:
-            served.engine, served.seq = engine, self._reader.next_seq
+        served.start_from(engine, self._reader.next_seq)
         return progress
 
     def _consumers_checkpoints(self, stream: str) -> Iterator[tuple[str | Path, Saved]]:

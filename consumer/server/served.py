@@ -9,7 +9,6 @@ from typing import Final
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Notice, Query, Ranking
-from hitstream.models.own.retrained import RetrainedModel
 from hitstream.models.specs import Spec
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
@@ -72,28 +71,31 @@ class ServedModel:
     def is_available(self, item: str) -> bool:
         return item not in self.engine.runner.vocabulary.unavailable
 
+    def start_from(self, engine: Prequential, seq: int) -> None:
+        if self.ready:  # it was, on a stream that had not begun
+            engine.runner.warm_up_queries()
+        with self.lock:
+            self.engine, self.seq = engine, seq
+
     def take(self, part: Block | Notice, last: bool = False) -> None:
         if isinstance(part, Notice):
             with self._changing(1):
                 self.engine.apply(part)
-        else:
-            with self._changing(len(part)):
-                self.engine.process(part, last)
-                self.seq += len(part)
-                if self.ready:
-                    self._refit()
+            return
+        seq = self.seq + len(part)
+        with self._changing(len(part)):
+            self.engine.process(part, last)
+            if not (self.ready and self.engine.runner.is_due):
+                self.seq = seq
+                return
+        self.engine.runner.catch_up()  # without the lock, since a fit may take hours
+        self.seq = seq
 
     def become_ready(self) -> None:
         """Do what is done on first use, so that no request waits for it."""
         with self._changing(0):
             self.engine.runner.warm_up_queries()
-            self._refit()
         self.ready = True
-
-    def _refit(self) -> None:
-        """Or else the next request would."""
-        if isinstance(model := self.engine.runner.model, RetrainedModel) and model.is_due:
-            model.refit()
 
     @contextmanager
     def _changing(self, events: int) -> Iterator[None]:

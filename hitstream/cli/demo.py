@@ -26,7 +26,7 @@ EVENTS: Final = 100_000
 SECONDS: Final = 24
 FOLDER: Final = "hitstream-demo"
 NEXT: Final = """\
-Next, try a log of your own: a CSV with user, item and timestamp columns. That adds blend, the strongest model.
+Next, try a log of your own: a CSV with user, item and timestamp columns. This runs blend, the strongest model.
   {program} evaluate events.csv --out results"""
 
 

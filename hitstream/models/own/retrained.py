@@ -1,6 +1,7 @@
 """A batch recommender as a streaming one: it is fitted anew on the whole history, by the stream's clock."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import asdict, dataclass
 from inspect import Parameter, Signature, signature
 from io import BytesIO
@@ -78,6 +79,9 @@ class RetrainedModel:
         self._keep = inf if keep is None else parse_duration(_checked("keep", keep), "keep")
         self.ties_together = False
         """Whether events of one time come with no query between them. Then a fit takes all of them or none."""
+        self.is_served = False
+        """Then its server calls `refit`, and until that returns the previous fit answers."""
+        self._previous: RetrainedModel | None = None
         self._events, self._clock = EventStore(), _Clock()
         self._attributes: dict[str, Attributes] = {}
         self._fitted: _Fit | None = None
@@ -85,6 +89,10 @@ class RetrainedModel:
     def learn(self, event: Event) -> None:
         clock, period = self._clock, event.time // self._every
         begins = clock.period is None or period > clock.period
+        cuts = begins or (self.ties_together and event.time == clock.cut_time)
+        if cuts and self.is_served and not self.is_due:
+            self._previous = copy(self)
+            self._previous._events = copy(self._events)  # it keeps the numbers that its fit knows
         if begins:
             # One wrong time, far ahead, must not empty the history.
             self._events.drop(before=(clock.period or 0) * self._every - self._keep)
@@ -92,7 +100,7 @@ class RetrainedModel:
         self._events.add(event)
         if event.item_attributes:
             self._attributes[event.item] = event.item_attributes
-        if begins or (self.ties_together and event.time == clock.cut_time):
+        if cuts:
             self._clock, self._fitted = _Clock(period, len(self._events), event.time), None
             return
         clock.cut_time, clock.behind = None, 0 if period == clock.period else clock.behind + 1
@@ -106,8 +114,11 @@ class RetrainedModel:
     def refit(self) -> None:
         history = self._events.history(self._clock.cut)
         self._fitted = _Fit(history, type(self).fit(history, **self._settings))
+        self._previous = None
 
     def recommend(self, query: Query, n: int) -> list[str]:
+        if previous := self._previous:
+            return previous.recommend(query, n)
         if self.is_due:
             self.refit()
         if (fitted := self._fitted) is None:

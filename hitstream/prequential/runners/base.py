@@ -71,6 +71,14 @@ class Runner(ABC):
         best = checked_list(self.model.recommend(replace(query, time=time, exclude=excluded), n), excluded, n)
         return Ranking(list(dict.fromkeys(item for item in chain(best, allowed) if item in allowed))[:n])
 
+    @property
+    def is_due(self) -> bool:
+        """Whether learning was put off until the next query."""
+        return False
+
+    def catch_up(self) -> None:  # noqa: B027 (a runner need not put anything off)
+        """Do that learning now. After `warm_up_queries`, queries may go on meanwhile."""
+
     def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:  # noqa: B027
         """See `CompiledModel.grow_ahead`."""
 
@@ -82,7 +90,7 @@ class Runner(ABC):
         self.vocabulary.holders["context"].erase("")
 
     def warm_up_queries(self) -> None:
-        """Build and compile what the first query would. An own model is not called."""
+        """Build and compile what the first query would. No own model is asked for a list."""
         vocabulary = self.vocabulary
         vocabulary.items_by_value(), vocabulary.users.numbers, vocabulary.items.numbers
 

@@ -56,7 +56,8 @@ class OwnRunner(Runner):
             for seq, time, lifetime, acts, user, item, items in zip(*columns, strict=True):
                 started = perf_counter_ns()
                 if acts & RANK:
-                    if self._catch_up():
+                    if self.is_due:
+                        self._refit()
                         learning += perf_counter_ns() - started
                         started = perf_counter_ns()
                     event, top = events[seq - job.first], len(job.list_scores) * listed[seq - job.first]
@@ -119,9 +120,9 @@ class OwnRunner(Runner):
             self.model.set_state(arrays["state"].tobytes())
         self._waiting = {seq: Event(**event) for seq, event in unpacked(arrays["waiting"])}
 
-    def _catch_up(self) -> bool:
-        """Do the learning that was put off until a query, and say whether there was any."""
-        return False
+    def _refit(self) -> None:
+        with self.while_refitting():
+            self.model.refit()
 
     def _test(
         self, query: Query, candidates: Candidates, item: int | None, depth: int, top: int
@@ -160,11 +161,19 @@ class RetrainedRunner(OwnRunner):
         super().__init__(name, model, protocol)
         model.ties_together = protocol.ties == "together" or protocol.learn_delay > 0
 
-    def _catch_up(self) -> bool:
-        if due := self.model.is_due:
-            with self.while_refitting():
-                self.model.refit()
-        return due
+    @property
+    def is_due(self) -> bool:
+        return self.model.is_due
+
+    def catch_up(self) -> None:
+        if self.is_due:
+            with self._naming_the_model(lambda: "in fit"):
+                self._refit()
+
+    def warm_up_queries(self) -> None:
+        super().warm_up_queries()
+        self.catch_up()
+        self.model.is_served = True
 
 
 class VectorRunner(OwnRunner):

@@ -2,9 +2,11 @@
 
 import re
 import signal
+import threading
 from dataclasses import replace
 from random import Random
 
+import numpy as np
 import pytest
 
 import hitstream
@@ -125,6 +127,35 @@ def test_a_model_that_fails_to_learn_is_out_of_service_and_the_others_go_on(embe
         assert server.ids(user="ann", n=1) == ["a"]
     assert "KeyError" in caplog.text
     assert "'ann'" not in caplog.text
+
+
+def test_the_previous_fit_answers_while_the_next_is_made_and_a_failed_one_spares_the_others(embedded_run):
+    fitting, may_end = threading.Event(), threading.Event()
+
+    def fit(history):
+        if "c" in history.item_ids:
+            fitting.set()
+            may_end.wait(60)
+        if "d" in history.item_ids:
+            raise KeyError(history.user_ids[0])
+        return lambda items: np.arange(len(history.item_ids))  # the newest item first
+
+    models, day = [hitstream.Retrained(fit, keep="1h"), "markov"], 86_400
+    with answering(models, embedded_run) as server:
+        server.reached(0)
+        write(embedded_run, clicks("a", user="bob", first=day), end=False)
+        write(embedded_run, clicks(*"bb", first=2 * day), end=False)
+        assert server.reached(3).ids(user="ann") == ["b", "a"]
+        write(embedded_run, clicks(*"cc", first=3 * day), end=False)  # bob and "a" go, so all numbers change
+        assert fitting.wait(60)
+        meanwhile = server.ask(user="ann")
+        may_end.set()
+        assert ([item["id"] for item in meanwhile["items"]], meanwhile["seq"] < 5) == (["b", "a"], True)
+        assert server.reached(5).ids(user="ann") == ["c", "b"]
+        write(embedded_run, clicks(*"dd", first=4 * day), end=False)
+        until(lambda: server.health()["models"]["fit"]["state"] == "failed")
+        assert "ann" not in server.health()["models"]["fit"]["trouble"]
+        assert server.ids(model="markov", user="ann")
 
 
 @pytest.mark.long

@@ -123,7 +123,7 @@ def test_what_is_not_events_is_refused(source):
         read_log(source)
 
 
-def test_describe_agrees_with_a_count_by_hand(read):
+def test_describe_agrees_with_a_plain_count(read):
     figures = describe(read("user,item,ts,item_tag\nu,a,1,x|y\nv,a,1,x|y\nu,b,2,z\nu,a,3,x\nv,b,3,\n"))
     assert figures | {"events": 5, "users": 2, "items": 2, "attribute_values": 3} == figures
     shares = [figures[name] for name in ("sparsity", "repeat_share", "equal_time_share", "best_hit_rate")]

@@ -104,10 +104,10 @@ def test_fifty_kills_change_no_rank(kafka_run, processes, tmp_path):
         assert running[name][1].wait(300) == 0, running[name][1].said()
 
     def finished():
-        ledger = RunState.open(tmp_path / "export", kafka_run.name)
-        return all(ledger.models[spec].ended for spec in specs) and ledger
+        run_state = RunState.open(tmp_path / "export", kafka_run.name)
+        return all(run_state.models[spec].ended for spec in specs) and run_state
 
-    ledger = until(finished)
-    assert in_checkpoint >= 3 and sum(ledger.models[spec].repeated for spec in specs) > 0
-    assert ledger.problems() == []
-    assert_as_offline(lambda name: ledger.board.ranks(name)[1], path, specs)
+    run_state = until(finished)
+    assert in_checkpoint >= 3 and sum(run_state.models[spec].repeated for spec in specs) > 0
+    assert run_state.problems() == []
+    assert_as_offline(lambda name: run_state.board.ranks(name)[1], path, specs)

@@ -60,15 +60,7 @@ def test_a_relay_is_down_while_it_is_silent_whatever_its_clock_says(skew):
 
     run = Watched()
     run.at(0, report())
-    assert (
-        kinds(run.at(5, report()))
-        == kinds(
-            run.at(
-                34,
-            )
-        )
-        == []
-    )
+    assert kinds(run.at(5, report())) == kinds(run.at(34)) == []
     assert run.at(36)["problems"][0].startswith("The relay has not reported for 31 seconds. See its output")
     assert kinds(run.at(40, report(waiting_for="the registry"))) == ["relay_waiting"]
     assert kinds(run.at(45, report(stopped=True))) == []

@@ -254,10 +254,10 @@ def test_a_late_challenger_starts_from_the_oldest_event_and_says_where(kafka_run
     delete_before(kafka_run, 500)
     work(kafka_run, "isgd")
     assert "isgd starts from event 500" in caplog.text
-    ledger = collect(kafka_run)
-    first, ranks = ledger.board.ranks("isgd")
+    run_state = collect(kafka_run)
+    first, ranks = run_state.board.ranks("isgd")
     late = hitstream.evaluate(log.with_frame(log.frame[500:]), ["isgd"], progress=False)
-    assert first == 500 and ledger.summary()["pairs"][0]["differs"] == ["start"]
+    assert first == 500 and run_state.summary()["pairs"][0]["differs"] == ["start"]
     np.testing.assert_array_equal(ranks, late.ranks_of("isgd"))
 
 

@@ -61,8 +61,8 @@ class Comparison:
         self.replay.wait()
         for process in (self._processes.start("replay", self.log, *where(self.run)), *self.parts.values()):
             assert process.wait(240) == 0, process.said()
-        ledger = RunState.open(self._folder / "export", self.run.name)
-        assert_as_offline(lambda name: ledger.board.ranks(name)[1], read_log(self.log), MODELS)
+        run_state = RunState.open(self._folder / "export", self.run.name)
+        assert_as_offline(lambda name: run_state.board.ranks(name)[1], read_log(self.log), MODELS)
 
 
 def test_a_broker_restart_is_waited_out_aloud(processes, tmp_path):

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from datetime import date
 from numbers import Integral
 from typing import Any, Final, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hitstream.durations import parse_time
 from hitstream.errors import HitstreamError
 
 T = TypeVar("T")
@@ -31,6 +33,8 @@ MAX_CELL_VALUES: Final = 1000
 MAX_RECORD_BYTES: Final = 512 * 1024
 """The largest event, as JSON. Half of what a Kafka broker accepts by default."""
 _NOTHING: Final[frozenset[str]] = frozenset()
+_DATES: Final = (date, np.datetime64)
+_WRITTEN_TIMES: Final = (str, *_DATES)
 
 
 def as_id(value: object) -> str:
@@ -69,6 +73,8 @@ class Query:
     """The only items to rank."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.time, _WRITTEN_TIMES):
+            object.__setattr__(self, "time", parse_time(self.time, "Query.time"))
         if type(self.recent) is not tuple or self.recent:
             object.__setattr__(self, "recent", tuple(as_ids(self.recent)))
         if self.among is not None:
@@ -106,6 +112,8 @@ class Event:
     served: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        if type(self.time) is not float and isinstance(self.time, _DATES):
+            object.__setattr__(self, "time", parse_time(self.time, "Event.time"))
         # Anything else that is no text is left for the reader of a log, which can say which event it was.
         if type(self.user) is not str and isinstance(self.user, Integral):
             object.__setattr__(self, "user", as_id(self.user))

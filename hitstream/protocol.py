@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from math import isfinite
 from typing import Any, Final, Literal, Self, get_args
 
@@ -13,6 +14,8 @@ Ties = Literal["together", "in-order"]
 DEFAULT_CUTOFFS: Final = (1, 5, 10, 20)
 MAX_CUTOFF: Final = 250
 """A rank is kept in one byte."""
+MISSPELT: Final = 0.75
+"""A type that no event has is taken for a slip if it is so like one that is not named."""
 DURATIONS: Final = ("learn_delay", "forget_after", "forget_items_after")
 """Seconds, which may be given as "10m" or as a `timedelta`."""
 EARLIER_DEFAULTS: Final = {"ties": "in-order"}
@@ -83,7 +86,7 @@ class Protocol:
         return cls(**{**EARLIER_DEFAULTS, **fields})
 
     def check_types(self, present: Iterable[str | None]) -> None:
-        """Refuse `score_on` or `learn_on` if it matches none of the types that a whole stream has."""
+        """Refuse `score_on` or `learn_on` if it matches none of a whole stream's types, or misspells one."""
         types = sorted(filter(None, set(present)))
         for option, wanted in (("--score-on", self.score_on), ("--learn-on", self.learn_on)):
             if wanted and not types:
@@ -94,6 +97,18 @@ class Protocol:
                 raise HitstreamError(
                     f"{option} {','.join(wanted)} matches no event's type. {suggest(wanted[0], types[:50])}"
                 )
+            unnamed = {type.lower(): type for type in types if type not in wanted}
+            for absent in sorted(set(wanted).difference(types)):
+                if near := get_close_matches(absent.lower(), unnamed, 1, MISSPELT):
+                    raise HitstreamError(
+                        f"{option} {absent} matches no event's type. Did you mean {unnamed[near[0]]!r}? "
+                        f"Correct it or leave it out. The types are: {', '.join(types[:50])}."
+                    )
+
+    @property
+    def waits(self) -> bool:
+        """Whether events of one time are all tested before any is learned."""
+        return self.ties == "together" or self.learn_delay > 0
 
     @property
     def depth(self) -> int:

@@ -27,8 +27,11 @@ TOGETHER: Final = replace(EVERY_EVENT, ties="together")
 
 def check_model(model: str | type | Spec) -> None:
     """Run every check on a class, or on a SPEC such as `./mine.py:MyModel,alpha=0.3`."""
+    spec = parse_spec(model)
+    if spec.interface == "retrained":  # the checks' streams last a few hours
+        spec = spec.replace(every="20m")
     for check in CHECKS:
-        check(parse_spec(model))
+        check(spec)
 
 
 def sample_events(count: int = 400, seed: int = 0, items: int = 50, uniform: bool = False) -> list[Event]:

@@ -24,7 +24,10 @@ def load(path: str | Path, own: type | None = None) -> Any:
 
 def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> Prequential:
     """`class_of` is given what was saved of the model's name, kind and settings, and may answer with an own class."""
-    meta, arrays = checkpoints.load(path)
+    try:
+        meta, arrays = checkpoints.load(path)
+    except FileNotFoundError:
+        raise HitstreamError(f"There is no saved model at {path}.") from None
     saved = meta.get("model")
     if not isinstance(saved, dict):
         raise HitstreamError(

@@ -103,8 +103,8 @@ class ModelHealth(Struct):
 
     @property
     def counts(self) -> dict[str, int]:
-        """A shard finds a served list lacking, or calls a service, only for the events that it ranks."""
-        own = ["unlisted", *(name for name in CALL_COUNTS if name in self.furthest.counts)]
+        """A shard counts these only for the events that it ranks."""
+        own = ["unlisted", *(name for name in ("early_fit", *CALL_COUNTS) if name in self.furthest.counts)]
         sums = {name: sum(status.counts.get(name, 0) for status in self.shards.values()) for name in own}
         return self.furthest.counts | sums
 

@@ -206,7 +206,7 @@ def _health(labels: dict[str, str], model: LiveModel) -> Iterator[Sample]:
     for reason, count in model["counts"].items():
         if reason in CALL_COUNTS:
             yield f"remote_{reason}_total", labels, count
-        else:
+        elif reason != "early_fit":
             yield "skipped_total", labels | {"reason": reason}, count
 
 

@@ -8,7 +8,7 @@ from typing import Any, Final, Literal, TypeVar, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from hitstream.durations import parse_duration, parse_time, parse_warm_up
+from hitstream.durations import SECONDS, parse_duration, parse_time, parse_warm_up
 from hitstream.errors import HitstreamError, suggest
 from hitstream.logs.files.records import is_frame
 from hitstream.logs.log import Log
@@ -45,7 +45,7 @@ class Keywords:
             return self._protocol
         warm_up: dict[str, Any]
         if isinstance(given, timedelta):
-            warm_up = {"score_from_time": log.frame["time"][0] + parse_duration(given, "score_from")}
+            warm_up = {"score_from_time": _beginning(log) + parse_duration(given, "score_from")}
         elif isinstance(given, Real) and 0 < float(given) < 1:
             warm_up = {"score_from": int(float(given) * len(log))}
         elif isinstance(given, str | Real):
@@ -55,6 +55,13 @@ class Keywords:
         if warm_up.get("score_from_time", 0) > log.frame["time"][-1]:
             raise HitstreamError(f"score_from is {given}, which is after the log's last event.")
         return replace(self._protocol, **{"score_from": 0, "score_from_time": None, **warm_up})
+
+
+def _beginning(log: Log) -> float:
+    """A first time that lies over a day before the second may be a wrong clock's."""
+    times = log.frame["time"]
+    second = times[min(times.search_sorted(times[0], "right"), len(times) - 1)]
+    return float(second if second - times[0] > SECONDS["d"] else times[0])
 
 
 def checked(name: str, value: Any, kind: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from hitstream.api.wording import in_python, python_words
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, suggest
 from hitstream.evaluation import results as plain
 from hitstream.evaluation.folders import REPORT_FILES, write_results
 from hitstream.evaluation.lists import list_figures
@@ -120,7 +120,9 @@ class ModelFigures:
 
     def __getitem__(self, key: str) -> Any:
         """A field of the model's summary."""
-        return dict(self.results.summary()["models"][self.name])[key]
+        if key not in (summary := dict(self.results.summary()["models"][self.name])):
+            raise HitstreamError(f"A model's summary has no field {key!r}. {suggest(str(key), summary)}")
+        return summary[key]
 
     def _measure(self, measure: str, cutoff: int | None) -> float | None:
         depth = (self.results.models[self.name].protocol or self.results.protocol).depth

@@ -1,6 +1,6 @@
 """What finished results say beyond the scoreboard: the lift, repeats and discoveries, value and segments."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Final
 
@@ -49,7 +49,7 @@ def break_down(
         if kind == "value":
             found["value"] = hits.value(name, cells.fill_null(0).to_numpy()[common], lift and lift["against"])
         elif kind == "segment":
-            found["segments"][name] = hits.segments(_segments(cells.filter(common)), best)
+            found["segments"][name] = hits.segments(_segments(cells.filter(common), groups[common]), best)
     return found
 
 
@@ -88,19 +88,25 @@ def _lift(summary: Summary, ranks: Mapping[str, Ranks], best: str) -> Lift | Non
         hit_rate=ours,
         against_hit_rate=theirs,
         lift=ours / theirs - 1 if theirs else None,
-        interval=[bound / theirs for bound in bounds] if bounds and theirs else None,
+        interval=[max(bound / theirs, -1) for bound in bounds] if bounds and theirs else None,
         winner=pair["winner"],
     )
 
 
-def _segments(cells: pl.Series) -> dict[str, Flags]:
+def _segments(cells: pl.Series, groups: Groups) -> dict[str, Flags]:
     """The largest first. An event with several values is in the segment of each."""
-    counted = cells.drop_nulls().rename("cell").value_counts()
+    by_cell = pl.DataFrame({"cell": cells, "group": groups}).drop_nulls().group_by("cell")
+    counted = by_cell.agg(pl.len(), low=pl.min("group"), high=pl.max("group"))
     values = list(map(split, counted["cell"].to_list()))
     sizes: Counter[str] = Counter()
-    for own, count in zip(values, counted["count"].to_list(), strict=True):
-        sizes.update(dict.fromkeys(own, count))
-    largest = sorted(sizes, key=lambda value: (-sizes[value], value))[:MOST_SEGMENTS]
+    holders: defaultdict[str, set[int]] = defaultdict(set)
+    for own, (count, low, high) in zip(values, counted.drop("cell").iter_rows(), strict=True):
+        for value in set(own):
+            sizes[value] += count
+            holders[value] |= {low, high}
+    # Among many values, one that a single user has may name them, as an e-mail address does.
+    shown = [value for value in sizes if len(holders[value]) > 1 or len(sizes) <= MOST_SEGMENTS]
+    largest = sorted(shown, key=lambda value: (-sizes[value], value))[:MOST_SEGMENTS]
     codes = counted["cell"].to_physical().to_numpy()
     none = int(codes.max(initial=0)) + 1
     places = cells.to_physical().fill_null(none).to_numpy()

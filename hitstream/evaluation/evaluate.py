@@ -35,7 +35,7 @@ def compare(
         models = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, ModelResult)}
         errors = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, HitstreamError)}
         failed = {name: str(error) for name, error in errors.items()}
-        more = {"failed": failed, "problems": clock_problems(log, protocol), "window": window}
+        more = {"failed": failed, "problems": protocol_problems(log, protocol), "window": window}
         results = Results.of_log(log, protocol, models, seconds=perf_counter() - started, **more)
         return results, list(errors.values())
 
@@ -52,11 +52,16 @@ def check_log(log: Log, protocol: Protocol) -> None:
         check_times_differ(log)
 
 
-def clock_problems(log: Log, protocol: Protocol) -> list[str]:
-    """What the summary must say of durations on a log that has no times."""
+def protocol_problems(log: Log, protocol: Protocol) -> list[str]:
+    """What the summary must say of types that the log lacks, and of durations on a log that has no times."""
     durations = {flag(name): getattr(protocol, name) for name in DURATIONS}
+    absent = {*protocol.score_on, *protocol.learn_on}
+    absent -= set(log.frame["type"].unique()) if absent else set()
     return [
-        f"The log has no times, so its events count as one second apart: {option} means {seconds:g} events."
-        for option, seconds in durations.items()
-        if seconds and not is_timed(log)
+        *(f"No event has the type {type!r}." for type in sorted(absent)),
+        *(
+            f"The log has no times, so its events count as one second apart: {option} means {seconds:g} events."
+            for option, seconds in durations.items()
+            if seconds and not is_timed(log)
+        ),
     ]

@@ -38,16 +38,17 @@ def list_figures(results: Results) -> dict[str, ListFigures]:
     lists = results.lists()
     if lists.is_empty():
         return {}
-    events = results.events.select("user", "item").with_row_index("seq").cast({"seq": pl.Int64})
+    events = results.events.select("time", "user", "item").with_row_index("seq").cast({"seq": pl.Int64})
     events = events.with_columns(pl.col("seq") + results.first).drop_nulls()
     places = lists.drop_nulls().select("model", "seq", pl.col("item").cast(events.schema["item"]))
     chart = events.group_by("item").len().with_columns(place=pl.col("len").rank("min", descending=True))
     places = places.join(events.drop("item"), "seq", "left")
     pairs = ["user", "item"]
-    had = events.join(places, pairs, "semi").group_by(pairs).agg(had_at=pl.col("seq").min())
+    moment = pl.col("time" if results.protocol.waits else "seq")
+    had = events.join(places, pairs, "semi").group_by(pairs).agg(had_at=moment.min())
     places = places.join(had, pairs, "left").join(chart, "item", "left")
     catalogue = pl.concat([chart["item"], places["item"]]).n_unique()
-    is_new = pl.when(pl.col("user").is_not_null()).then((pl.col("had_at") >= pl.col("seq")).fill_null(True))
+    is_new = pl.when(pl.col("user").is_not_null()).then((pl.col("had_at") >= moment).fill_null(True))
     found = {}
     for (name,), own in places.partition_by("model", as_dict=True).items():
         count = sum(listed is not None for listed in results.models[str(name)].lists.values())
@@ -74,7 +75,7 @@ def examples(results: Results, names: Sequence[str], count: int) -> list[Example
     for seq in by_lot[:count]:
         row = seq - results.first
         own = users.head(row).to_physical() == users.to_physical()[row]
-        if results.protocol.ties == "together":  # no model knew the rest of the basket
+        if results.protocol.waits:  # no model knew the rest of the basket
             own &= times.head(row) < times[row]
         shown = {name: listed for name in names if (listed := lists[name].get(seq))}
         found.append(Example(items.head(row).filter(own).tail(EARLIER).to_list(), items[row], shown))

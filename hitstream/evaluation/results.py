@@ -13,6 +13,7 @@ import polars as pl
 from hitstream import __version__
 from hitstream.errors import HitstreamError, suggest
 from hitstream.evaluation.breakdown import break_down
+from hitstream.evaluation.caveats import ties_notes, useless_lists
 from hitstream.evaluation.leaks import find_leaks, leak_warnings
 from hitstream.events import UNSCORED, Ranks
 from hitstream.logs.breakdown import breakdown_columns
@@ -32,11 +33,10 @@ from hitstream.scoreboard.wording import model_notes
 if TYPE_CHECKING:
     from hitstream.evaluation.trained import Trained
 
-MANY_TIES: Final = 0.05
-"""From this share of events with the time of the one before, the summary says how they were treated."""
 LEFT_OUT: Final = {
     "filtered": "Events filtered out by their type",
     "unlisted": "Events not scored because they had no served list",
+    "early_fit": "Events ranked by a fit that knew under a tenth of the history (shorten `every`, or warm up longer)",
     "rejected": "Records of the events topic that could not be read",
     "dropped_values": "Context values dropped because there were too many (a column may hold ids)",
 }
@@ -186,17 +186,12 @@ class Results:
 
     def notes(self) -> list[str]:
         """How events of equal time were treated, if they are many, and what became of each model."""
-        share = int((self.events["time"].diff() == 0).sum()) / max(len(self.events), 1)
-        found = []
-        if share >= MANY_TIES:
-            protocols = {name: model.protocol or self.protocol for name, model in self.models.items()}
-            treatments = {name: ties_treatment(protocol) for name, protocol in protocols.items()}
-            for treatment in dict.fromkeys(treatments.values()):
-                names = [name for name in treatments if treatments[name] == treatment]
-                whom = f"For {', '.join(names)}: " * (len(names) < len(treatments))
-                found.append(f"{whom}{share:.0%} of events have the time of the one before. {treatment}")
+        protocols = {name: model.protocol or self.protocol for name, model in self.models.items()}
+        found = list(ties_notes(self.events, protocols))
         for name, model in self.models.items():
             found += model_notes(name, model)
+            if model.lists and not model.hit_rate(protocols[name].depth):
+                found += useless_lists(name, model.lists, self.events["item"])
         return found
 
     @cached_property
@@ -216,9 +211,11 @@ class Results:
 
     @cached_property
     def repeated(self) -> Flags:
-        """Whether an earlier event has the same user and item."""
+        """Whether an earlier event has the same user and item. Two lines of one order are no repurchase."""
         user, item = (pl.col(name).to_physical().cast(pl.Int64) for name in ("user", "item"))
-        again = pl.col("user").is_not_null() & ~(user * 2**32 + item).is_first_distinct()
+        pair, time = user * 2**32 + item, pl.col("time")
+        later = time != time.first().over(pair) if self.protocol.waits else ~pair.is_first_distinct()
+        again = pl.col("user").is_not_null() & later
         return self.events.select(again).to_series().to_numpy()
 
     def failure(self) -> str:
@@ -309,17 +306,3 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results of {len(self.events):,} events. {self.summary()['conclusion']}>"
-
-
-def ties_treatment(protocol: Protocol) -> str:
-    """What became of events that share a time, and the other choice."""
-    if protocol.learn_delay:
-        return (
-            "They were tested together, as --learn-delay holds them back; "
-            "--ties in-order without a delay learns each before the next."
-        )
-    if protocol.ties == "together":
-        return (
-            "They were tested together, before any was learned; --ties in-order learns each before the next."
-        )
-    return "Each was learned before the next, so a basket can predict itself; --ties together prevents that."

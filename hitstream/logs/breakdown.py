@@ -67,7 +67,7 @@ class Breakdown:
                 frame = frame.with_columns(values := _values(cells, source))
                 if unknown := values.null_count():
                     remarks.append(
-                        f"{unknown:,} event(s) are worth 0, as their {source!r} is empty, negative or no number."
+                        f"{unknown:,} event(s) are worth 0, as their {source!r} is empty, negative or not one number."
                     )
             else:
                 bands = banded(cells)

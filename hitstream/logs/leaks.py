@@ -19,6 +19,8 @@ LEAST_EXPECTED_DISAGREEMENTS: Final = 10
 ENOUGH_EVENTS: Final = 100_000
 """κ has long settled by then, and the check stays a small part of reading a large log."""
 COPYING_SHARE: Final = 0.8
+PARTLY_COPYING_SHARE: Final = 0.1
+"""Of the item itself, beyond chance. That much is worth more than the lead of one model over another."""
 LEAST_COPIES: Final = 4
 ENOUGH_FOR_COPIES: Final = 5_000
 NEIGHBOURS: Final = 16
@@ -46,8 +48,8 @@ def leaking(frame: pl.DataFrame, columns: Iterable[str]) -> dict[str, float | No
 
 
 def evidence(detail: str, name: str, kappa: float | None) -> str:
-    measured = "" if kappa is None else f" (κ = {kappa:.2f})"
-    return f"the {SEEN_WHILE_RANKING[detail]} {name!r} is all but fixed by the item{measured}"
+    how = "gives the item away" if kappa is None else f"is all but fixed by the item (κ = {kappa:.2f})"
+    return f"the {SEEN_WHILE_RANKING[detail]} {name!r} {how}"
 
 
 def kappa(frame: pl.DataFrame, column: str, least: float = LEAST_EXPECTED_DISAGREEMENTS) -> float | None:
@@ -75,19 +77,27 @@ def _copies(events: pl.DataFrame, column: str, answer: str) -> bool:
 
     Unlike κ, this needs no item to come twice, so it works on a few rows.
     """
-    cell, value = pl.col(column).cast(pl.String), pl.col(answer).cast(pl.String)
     rows = events.select(
-        holds=(cell == value) | cell.str.split(BETWEEN).list.contains(value),
+        cell=pl.col(column).cast(pl.String),
+        value=pl.col(answer).cast(pl.String),
         new=pl.struct("user", answer).is_first_distinct(),
         returning=~pl.col("user").is_first_distinct(),
-    ).filter(events[column].is_not_null(), events[answer].is_not_null())
+    ).drop_nulls()
     telling = rows.filter("new", "returning")
-    # At a user's first event, the column may hold an item from before the log. So those are the last resort.
-    if answer == "item" and len(telling) < LEAST_COPIES:
-        telling = rows.filter("new")
-    return all(
-        part["holds"].sum() >= max(LEAST_COPIES, COPYING_SHARE * len(part)) for part in (rows, telling)
-    )
+    if answer == "item":
+        by_chance = _holding(telling.with_columns(pl.col("value").shuffle(0)))
+        beyond = max(PARTLY_COPYING_SHARE * len(telling), LEAST_COPIES + 6 * by_chance**0.5)
+        if _holding(telling) - by_chance >= beyond:
+            return True
+        # At a user's first event, the column may hold an item from before the log. So those are the last resort.
+        if len(telling) < LEAST_COPIES:
+            telling = rows.filter("new")
+    return all(_holding(part) >= max(LEAST_COPIES, COPYING_SHARE * len(part)) for part in (rows, telling))
+
+
+def _holding(rows: pl.DataFrame) -> int:
+    cell, value = rows["cell"], rows["value"]
+    return int(((cell == value) | cell.str.split(BETWEEN).list.contains(value)).sum())
 
 
 def _is_the_users_own(events: pl.DataFrame, column: str, copied: bool) -> bool:
@@ -97,7 +107,8 @@ def _is_the_users_own(events: pl.DataFrame, column: str, copied: bool) -> bool:
     steps = events.drop_nulls(column).select(
         (pl.col(name) != pl.col(name).shift().over("user")).drop_nulls() for name in (column, "item")
     )
-    return steps[column].sum() <= RARE_CHANGES * int(steps["item"].sum()) if len(steps) else not copied
+    rare = 0 if copied else RARE_CHANGES  # a copy of the whole order changes only from one order to the next
+    return steps[column].sum() <= rare * int(steps["item"].sum()) if len(steps) else not copied
 
 
 def _follows_the_previous_item(events: pl.DataFrame, column: str) -> bool:

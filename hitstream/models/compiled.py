@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hitstream.arrays import Arrays, under, within
-from hitstream.errors import Diverged
+from hitstream.errors import Diverged, HitstreamError
 from hitstream.events import Codes, Column, Detail, Event, Query, Ranking, as_id
 from hitstream.kernels.jit import SUPPLIED, TRUE, entry_point
 from hitstream.kernels.pinned import Pinned
@@ -94,6 +94,8 @@ class CompiledModel(BuiltIn, ABC):
 
     def recommend(self, query: Query, n: int) -> list[str]:
         """The best `n` of the items learned so far, best first."""
+        if not isinstance(query, Query):
+            raise HitstreamError(f"recommend takes a Query, as in recommend(Query({query!r:.60}), {n}).")
         return self.ranking(query, n).items
 
     def ranking(self, query: Query, n: int, explain: bool = False, seen: Seen = NOTHING_SEEN) -> Ranking:

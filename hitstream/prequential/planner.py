@@ -55,7 +55,7 @@ class Planner:
             score_from=int(protocol.score_from),
             score_from_time=-inf if protocol.score_from_time is None else float(protocol.score_from_time),
             exclude_seen=bool(protocol.exclude_seen),
-            waits=protocol.ties == "together" or protocol.learn_delay > 0,
+            waits=protocol.waits,
             learn_delay=float(protocol.learn_delay),
             forget_after=float(protocol.forget_after or inf),
             forget_items_after=float(protocol.forget_items_after or inf),

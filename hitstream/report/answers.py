@@ -14,7 +14,7 @@ from hitstream.scoreboard.wording import no_verdict
 
 ROLES: Final = {
     "incumbent": "stands for the lists that production served",
-    "baseline": "is the best simple baseline to compare with",
+    "baseline": "is its strongest rival among the simple baselines",
     "runner-up": "is the next best",
 }
 KINDS: Final = {"Repeats": "items that the user had before", "Discoveries": "items that are new to the user"}
@@ -156,8 +156,9 @@ class Answers:
         ]
         text = (
             f"HitRate@{self._depth} in the largest segments. {self._basis} A difference that is not marked "
-            f"“{CHANCE}” holds at {1 - ALPHA:.0%}, allowing for all of its column's segments, for heavy users "
-            f"and for bursts. “Too few” is under {LEAST_EVENTS} events, or events of few users or of one short time."
+            f"“{CHANCE}” holds at {1 - ALPHA:.0%} for one look, allowing for all of its column's segments, for "
+            f"heavy users and for bursts. “Too few” is under {LEAST_EVENTS} events, or events of few users or of "
+            "one short time."
         )
         return Section("Segments", text, [Table("segments", columns, rows, grouped=True)])
 
@@ -215,6 +216,8 @@ def _favourite(found: Preference) -> str:
 
 def _worth(value: Value) -> str:
     text = f"The share of the total {value['column']} that was in each model's lists."
+    if value["winner"]:
+        text += " This test is for one look at these events, so it takes less evidence than a verdict does."
     if value["largest_share"] >= LARGE_SHARE:
         text += f" A single event holds {_percent(value['largest_share'])} of it."
     return text

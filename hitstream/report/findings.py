@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Final
 
+from hitstream.evaluation.caveats import ties_treatment
 from hitstream.evaluation.folders import as_json, table_files
 from hitstream.evaluation.leaks import LEAKING_KAPPA, leak_warnings
-from hitstream.evaluation.results import Results, ties_treatment
+from hitstream.evaluation.results import Results
 from hitstream.evaluation.staging import staged
 from hitstream.protocol import Protocol
 from hitstream.report.origin import title_of

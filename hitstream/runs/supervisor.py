@@ -13,7 +13,7 @@ from typing import Any, Final
 from hitstream.consumer.exporter.summary import LiveSummary
 from hitstream.consumer.model.terms import described, settle_protocol
 from hitstream.errors import HitstreamError
-from hitstream.evaluation.evaluate import clock_problems
+from hitstream.evaluation.evaluate import protocol_problems
 from hitstream.evaluation.results import ModelResult, Results
 from hitstream.identity import Identity
 from hitstream.logs.log import Log
@@ -133,7 +133,7 @@ class Supervisor:
             models,
             seconds=time.perf_counter() - self._began,
             failed=self.failed,
-            problems=[*problems, *clock_problems(log, self.protocol)],
+            problems=[*problems, *protocol_problems(log, self.protocol)],
             window=self.plan.window,
         )
 

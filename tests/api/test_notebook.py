@@ -61,6 +61,16 @@ def test_durations_and_times_come_in_any_usual_form(keywords, fields):
     assert evaluate(FRAME, "popular", **keywords).protocol == Protocol(**fields)
 
 
+def test_so_do_the_times_of_events_and_queries():
+    for time in (pd.Timestamp("2023-11-15"), date(2023, 11, 15), np.datetime64("2023-11-15")):
+        assert hitstream.Event("u", "i", time).time == Query("u", time).time == MIDNIGHT
+
+
+def test_one_early_clock_does_not_cancel_a_warm_up():
+    frame = FRAME.with_columns(FRAME["timestamp"].clone().scatter(600, 1_680_000_000))
+    assert evaluate(frame, "popular", score_from=timedelta(seconds=6400)).protocol.score_from_time == MIDNIGHT
+
+
 def test_results_are_asked_by_name(results):
     assert (results.best, list(results), "repeat" in results) == ("repeat", ["popular", "repeat"], True)
     best, row = results[results.best], results.frame().row(1, named=True)
@@ -133,6 +143,13 @@ def test_describe_tune_and_audit_give_what_their_commands_give(tmp_path, command
         (lambda: hitstream.describe(FRAME, learn_delay=1), "no option 'learn_delay'"),
         (lambda: hitstream.tune(FRAME, Spec.of(Latest), search="grid"), "search='grid' is refused"),
         (lambda: hitstream.audit(FRAME, seeds=0), "seeds=0 is refused"),
+        (lambda: evaluate(FRAME, "popular")["popular"]["hitrate"], "Did you mean 'hit_rate'"),
+        (
+            lambda: evaluate(FRAME, "popular").model("popular").recommend("ann", 5),
+            "recommend(Query('ann'), 5)",
+        ),
+        (lambda: Query("ann", time="soon"), "'soon' is not a time"),
+        (lambda: hitstream.load("nowhere"), "no saved model at nowhere"),
         (lambda: hitstream.read_results("nowhere"), "write_results writes one"),
         (lambda: Protocol(learn_delay=-1), "`learn_delay` must be zero or more"),
         (lambda: LogOptions(limit=0), "`limit` must be 1 or more"),

@@ -91,6 +91,24 @@ def test_a_user_attribute_that_is_made_from_the_item_leaks(events, items):
     assert leaks_of(visits(events, items).with_columns(user_url="/shop/" + pl.col("item"))) == ["user_url"]
 
 
+def test_a_column_that_holds_the_whole_order_leaks_although_it_seldom_changes():
+    order = pl.int_range(3000) // 30
+    frame = visits(3000, 500).with_columns(user=order % 10, timestamp=1_700_000_000 + order)
+    assert leaks_of(frame.with_columns(user_cart=pl.col("item").str.join("|").over("timestamp"))) == [
+        "user_cart"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("share", "items", "leaks"), [(0.7, 500, True), (0.15, 500, True), (0, 500, False), (0, 4, False)]
+)
+def test_a_column_that_often_holds_the_item_leaks_unless_that_is_chance(share, items, leaks):
+    frame = visits(3000, items).with_columns(user=pl.int_range(3000) // 3)
+    copied = pl.Series(np.random.default_rng(1).random(3000) < share)
+    column = frame["item"].zip_with(copied, frame["item"].shuffle(2))
+    assert leaks_of(frame.with_columns(user_last_viewed=column)) == ["user_last_viewed"] * leaks
+
+
 def test_the_items_category_leaks_although_no_item_comes_twice():
     category = pl.col("item").str.tail(1)
     frame = visits(100, 10**6).with_columns(item_category=category, user_last_category=category)

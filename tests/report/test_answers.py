@@ -63,6 +63,22 @@ def test_repeats_and_discoveries_are_a_plain_count(shop):
         assert float(row["Hits that are repeats"]) == pytest.approx(fmean(hits))
 
 
+@pytest.mark.parametrize(("ties", "second_line"), [("together", False), ("in-order", True)])
+def test_a_second_line_of_a_first_order_is_a_repeat_only_where_a_model_could_know_it(ties, second_line):
+    results = evaluate([Event("u", "tea", time) for time in (1, 1, 2, 2)], "popular", ties=ties)
+    assert results.repeated.tolist() == [False, second_line, True, True]
+
+
+def test_a_lift_is_never_below_losing_every_hit():
+    assert planted({"a": 0.002, "b": 0.001}, 5000).summary()["lift"]["interval"][0] == -1
+
+
+def test_a_segment_does_not_name_a_user():
+    frame = shop_frame().with_columns(mail=pl.col("user") + "@example.org")
+    (only,) = evaluate(frame, "popular", segment="mail").summary()["segments"]["mail"]
+    assert only["segment"] == "(others)"
+
+
 def test_each_kind_has_its_own_winner_and_a_small_lead_has_none():
     results, random = planted({"a": 0, "b": 0}, 20_000), np.random.default_rng(7)
     repeated = random.random(20_000) < 0.5

@@ -14,6 +14,7 @@ ENOUGH_EVENTS: Final = 50_000
 FEW: Final = 50
 """Among fewer users, events or items than this, values differ by chance."""
 NEARLY_ALL: Final = 0.9
+_PART: Final = r"""[^\s,;|\[\]'"]+"""
 
 
 def check_ids(events: pl.DataFrame, mapping: FieldMapping) -> None:
@@ -22,6 +23,20 @@ def check_ids(events: pl.DataFrame, mapping: FieldMapping) -> None:
         for ids in spread:
             _check_commonest(ids)
     _check_single(spread["item"].head(1000).cast(pl.String), mapping.item)
+    if "served" in events.columns:
+        _check_served(events["served"].drop_nulls().head(1000).cast(pl.String), events["item"])
+
+
+def _check_served(cells: pl.Series, items: pl.Series) -> None:
+    def names_an_item(lists: pl.Series) -> bool:
+        return not known.isdisjoint(lists.explode().drop_nulls().unique().to_list())
+
+    known = set(items.unique().to_list())
+    if not names_an_item(cells.str.split(BETWEEN)) and names_an_item(cells.str.extract_all(_PART)):
+        raise HitstreamError(
+            f"The cells of --served are lists in another form, such as {shorten(cells[0])!r}. "
+            "Part their items with |, or give a list column in JSON Lines or Parquet."
+        )
 
 
 def _check_commonest(ids: pl.Series) -> None:
@@ -39,7 +54,7 @@ def _check_commonest(ids: pl.Series) -> None:
 
 def _check_single(items: pl.Series, name: str) -> None:
     """An id may have parts. But where most cells have a varying number of parts that look alike, they are lists."""
-    shapes = items.str.replace_all(r"\d+", "0").str.extract_all(r"""[^\s,;|\[\]'"]+""")
+    shapes = items.str.replace_all(r"\d+", "0").str.extract_all(_PART)
     lengths = shapes.list.len()
     alike = (lengths > 1) & (shapes.list.n_unique() == 1) & shapes.list.first().str.contains("0")
     if 2 * alike.sum() > len(items) and lengths.filter(alike).n_unique() > 1:

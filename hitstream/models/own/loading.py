@@ -1,6 +1,7 @@
 """Finding a user's own model class, and checking it before anything starts."""
 
 import ast
+import json
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -28,6 +29,8 @@ _IMPORTING = RLock()
 def find_class(place: str) -> type:
     """From `package.module:Class` or `file.py:Class`."""
     source, _, name = place.rpartition(":")
+    if name[:1].isdigit():  # a port
+        raise HitstreamError(f"{place} is no class. For a remote model, write http://{place}.")
     if source.endswith(".py") and not Path(source).is_file():
         raise HitstreamError(f"There is no file {source} to hold the model {name}.")
     try:
@@ -55,20 +58,27 @@ def interface_of(model: Any) -> Interface:
     return "vectors" if issubclass(model, VectorModel) else "recommender"
 
 
-def revision_of(model: type) -> str:
+def revision_of(model: Any) -> str:
     """The class's `version`, or else a digest of its module and those of its bases, comments and layout aside."""
     if isinstance(version := getattr(model, "version", None), str | int | float):
         return f"version {version}"
     bases = [base for base in model.__mro__ if base.__module__.partition(".")[0] not in _NOT_THE_USERS]
-    return f"source {sha256(repr([_source(base) for base in bases]).encode()).hexdigest()[:12]}"
+    sources = [_source(base, base.__module__) for base in bases]
+    if RetrainedModel in model.__mro__:  # its fit may be a partial
+        bound = [getattr(model.fit, name, None) for name in ("args", "keywords")]
+        sources += [
+            _source(model, model.made_in),
+            json.dumps(bound, default=lambda value: type(value).__name__),
+        ]
+    return f"source {sha256(repr(sources).encode()).hexdigest()[:12]}"
 
 
 @cache  # what runs is the code that was imported, whatever has become of its file
-def _source(model: type) -> str:
+def _source(model: type, module: str) -> str:
     try:
-        return ast.unparse(ast.parse(getsource(sys.modules[model.__module__])))
+        return ast.unparse(ast.parse(getsource(sys.modules[module])))
     except (OSError, TypeError, KeyError):  # a notebook's class has no file
-        methods = filter(isfunction, vars(model).values())
+        methods = filter(isfunction, (getattr(member, "func", member) for member in vars(model).values()))
         return repr([[*_instructions(method.__code__), method.__defaults__] for method in methods])
 
 

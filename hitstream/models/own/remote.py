@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 import weakref
 from collections import deque
@@ -27,6 +28,7 @@ LONGEST_PAUSE: Final = 5.0
 MOST_BYTES: Final = 1 << 22
 MOST_EXCLUDED, MOST_ITEMS = 10_000, 1000
 """What `serve` takes. With more to exclude, the longest list is asked for, and they are left out here."""
+_SECRET: Final = re.compile(r"[?&][\w-]*(key|token|secret|password|signature)=", re.IGNORECASE)
 log = logging.getLogger(__name__)
 
 
@@ -180,9 +182,9 @@ def remote_at(url: str) -> type[Remote]:
         )
     except ValueError:
         sound = False
-    if "@" in url.split("/")[2]:
+    if "@" in url.split("/")[2] or _SECRET.search(url):
         raise HitstreamError(
-            "A model's address is stored with its results, so it cannot hold a password. "
+            "A model's address is stored with its results, so it cannot hold a password or a key. "
             "Put a token into an environment variable, and add token_env=NAME to the SPEC."
         )
     if not sound:

@@ -1,5 +1,6 @@
 """A batch recommender as a streaming one: it is fitted anew on the whole history, by the stream's clock."""
 
+import sys
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import asdict, dataclass
@@ -43,6 +44,7 @@ def Retrained(fit: Callable[..., Any], every: Any = "1d", keep: Any = None) -> "
     members = {
         "fit": fit,
         "schedule": {name: _checked(name, value) for name, value in schedule.items() if value is not None},
+        "made_in": sys._getframe(1).f_globals.get("__name__", ""),
         "__module__": function.__module__,
         "__signature__": Signature([*own, *settings]),
     }
@@ -71,6 +73,8 @@ class RetrainedModel:
 
     fit: ClassVar[Callable[..., Any]]
     schedule: ClassVar[dict[str, str | float]]
+    made_in: ClassVar[str]
+    """The module that called `Retrained`, and may have bound some of the function's parameters."""
 
     def __init__(self, **settings: Any) -> None:
         self._settings = self.schedule | settings
@@ -110,6 +114,11 @@ class RetrainedModel:
     @property
     def is_due(self) -> bool:
         return self._fitted is None and self._clock.cut > 0
+
+    @property
+    def has_early_fit(self) -> bool:
+        """As in the first period, whose fit is on its first event."""
+        return 10 * self._clock.cut < len(self._events)
 
     def refit(self) -> None:
         history = self._events.history(self._clock.cut)

@@ -159,7 +159,26 @@ class RetrainedRunner(OwnRunner):
 
     def __init__(self, name: str, model: RetrainedModel, protocol: Protocol) -> None:
         super().__init__(name, model, protocol)
-        model.ties_together = protocol.ties == "together" or protocol.learn_delay > 0
+        model.ties_together = protocol.waits
+        self._early_fit = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return super().counts | {"early_fit": self._early_fit}
+
+    def snapshot(self) -> Arrays | None:
+        arrays = super().snapshot()
+        return arrays and {**arrays, "early_fit": np.array(self._early_fit)}
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self._early_fit = int(arrays.get("early_fit", 0))
+
+    def _test(
+        self, query: Query, candidates: Candidates, item: int | None, depth: int, top: int
+    ) -> tuple[int, list[str]]:
+        self._early_fit += self.model.has_early_fit
+        return super()._test(query, candidates, item, depth, top)
 
     @property
     def is_due(self) -> bool:

@@ -136,6 +136,8 @@ def test_the_model_and_the_token_are_sent_and_the_token_is_not_stored(monkeypatc
         ("http://", "is not an address"),
         ("http://localhost:port/", "is not an address"),
         ("http://me:s3cret@localhost/", "cannot hold a password"),
+        ("http://localhost/?model=a&api_key=s3cret", "cannot hold a password or a key"),
+        ("localhost:8080/v1/recommend", "write http://localhost:8080"),
         ("http://localhost,paralel=3", "Did you mean 'parallel'"),
         ("http://localhost,timeout=0", "above zero"),
         ("http://localhost,token_env=NO_SUCH_VARIABLE", "holds no token"),

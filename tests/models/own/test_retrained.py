@@ -1,5 +1,6 @@
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from importlib.util import find_spec
 from io import BytesIO
 
@@ -165,6 +166,29 @@ def test_evaluate_does_not_take_a_fit_for_a_hang(monkeypatch, capsys):
 
     evaluate(hourly(range(2)), Retrained(slow))
     assert looks[:3] == [{}] * 3
+
+
+def test_a_nightly_model_passes_the_checks_too():
+    check_model(Retrained(scored, every="1d"))
+
+
+def test_the_events_that_its_first_fit_had_to_rank_are_counted():
+    results = evaluate(hourly(range(72)), Retrained(scored), progress=False)
+    assert results["scored"]["counts"]["early_fit"] == len(range(11, 25))
+    assert "a fit that knew under a tenth" in " ".join(results.warnings())
+    assert not evaluate(hourly(range(72)), Retrained(scored), score_from=25, progress=False).warnings()
+
+
+def test_an_edit_of_the_file_that_wraps_a_fit_makes_another_model(tmp_path):
+    def revision(number, weight):
+        (file := tmp_path / f"wrap{number}.py").write_text(
+            f"from {__name__} import Retrained, partial, scored\n"
+            f"Nightly = Retrained(partial(scored, weight={weight}))"
+        )
+        return Spec.of(f"{file}:Nightly").revision
+
+    assert revision(0, 1) == revision(1, 1) != revision(2, 5)
+    assert len({Spec.of(Retrained(partial(scored, weight=weight))).revision for weight in (1, 5)}) == 2
 
 
 def test_schedules_and_settings_tell_models_apart():

@@ -14,7 +14,7 @@ from hitstream.kernels.jit import compiled, inlined, int64
 from hitstream.models.tables.ids import Sets
 from hitstream.models.tables.queue import Queue, head, put_at_tail, take_out
 from hitstream.models.tables.vocabulary import members
-from hitstream.prequential.clock import AHEAD, NEAR, tick, votes_of
+from hitstream.prequential.clock import AHEAD, NEAR, QUORUM, tick, votes_of
 from hitstream.prequential.idle_items import forget_idle_items, note_choice
 from hitstream.prequential.state import ProtocolState, Rules
 from hitstream.prequential.steps import FORGET, LEARN, RANK, SAMPLE
@@ -58,13 +58,14 @@ def plan(
 ) -> int:
     """Fill `steps`, and return how many there are."""
     clock, counters, count = state.clock[0], state.counters[0], 0
+    forgets = min(rules.forget_after, rules.forget_items_after) < np.inf
     for row in range(len(events.time)):
         acts, user, seq, time = events.acts[row], events.user[row], events.first + row, events.time[row]
         if not acts:
             continue
         known = state.users[user]
         votes = votes_of(clock, time, known.lifetime)
-        place = tick(clock, time, votes)
+        place = tick(clock, time, votes, forgets and counters.lifetimes > QUORUM)
         if place == NEAR and clock.unchecked:
             pull_back_wrong_times(rules, state)
         if counters.first_waiting < counters.end_of_waiting:

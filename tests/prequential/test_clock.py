@@ -75,6 +75,15 @@ def test_one_user_alone_needs_sixteen_times():
     assert engine.waiting == 16
 
 
+def test_one_user_among_many_does_not_soon_make_it_forget():
+    engine = Prequential(Spec.of("popular"), Protocol(forget_after=2 * HOUR, forget_items_after=2 * HOUR))
+    ahead = [Event("wrong", "i0", START + 23 * HOUR + seq) for seq in range(256)]
+    answers(engine, [*drifting(1000), *ahead[:150]])
+    assert (engine.users > 250, engine.items) == (True, 41)
+    answers(engine, ahead[150:], first=1150)
+    assert (engine.users, engine.items) == (1, 1)
+
+
 def test_without_a_delay_pauses_of_any_length_change_no_rank():
     events, random = drifting(2000), Random(1)
     times = np.cumsum([random.choice([1, HOUR, YEAR]) for _ in events]).tolist()

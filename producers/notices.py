@@ -1,5 +1,6 @@
 """Notices, sent into a stream while its writer goes on."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -10,6 +11,8 @@ from hitstream.transport.ends import read_tail
 from hitstream.transport.records import decode, encode_notice
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run, partitions_of
+
+log = logging.getLogger(__name__)
 
 
 def notify(run: Run, notices: Sequence[Notice]) -> None:
@@ -24,8 +27,12 @@ def notify(run: Run, notices: Sequence[Notice]) -> None:
             raise HitstreamError(f"The attributes are over a record's limits ({cause}). Nothing was sent.")
     if not partitions_of(run.cluster, run.events):
         raise HitstreamError(f"There is no run {run.name!r} on {run.cluster.broker}. Check --run.")
-    if (tail := read_tail(run)) and tail.state == "ended":
-        raise HitstreamError(f"The run {run.name!r} has ended, so no model would read a notice.")
+    if (tail := read_tail(run)) is None:
+        log.warning(f"The run {run.name!r} has no event yet. Is --run right?")
+    elif tail.state == "ended":
+        raise HitstreamError(
+            f"The run {run.name!r} has ended, so no model would read a notice. A replay with --leave-open takes them."
+        )
     with closing(Sender(run.cluster, run.events)) as sender:
         sender.send(values)
         sender.flush()

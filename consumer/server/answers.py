@@ -72,7 +72,8 @@ class Answers:
 
     def _failure(self, model: ServedModel, error: BaseException) -> Refused:
         """An exception's own words may hold a user's id, so they are not logged."""
-        what = f"{model.name} failed on a request: {type(error).__name__}{raised_at(error)}."
+        place = "" if isinstance(error, ModelError) else raised_at(error)  # that one is raised by our checks
+        what = f"{model.name} failed on a request: {type(error).__name__}{place}."
         if what not in self._told:
             self._told.add(what)
             log.error(what)

@@ -84,7 +84,7 @@ def _health(model: ServedModel) -> dict[str, Any]:
     stale = model.trouble or model.staleness > STALE_SECONDS
     state = "failed" if model.failed else "catching up" if not model.ready else "stale" if stale else "ok"
     return {
-        "state": state,
+        "state": "empty" if state == "ok" and not model.engine.items and not model.seq else state,
         "seq": model.seq,
         "staleness_seconds": round(model.staleness, 3),
         "trouble": model.trouble,

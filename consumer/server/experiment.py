@@ -1,9 +1,11 @@
 """`/v1/interleave`: who takes part, the list that they get, and its impression."""
 
 import time
+from contextlib import suppress
 from random import Random
 from typing import Final
 
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from hitstream.consumer.interleaving.draft import BOTH, team_draft
@@ -12,10 +14,21 @@ from hitstream.consumer.server.answers import ANONYMOUS, Answers, as_query
 from hitstream.consumer.server.metrics import Metrics
 from hitstream.consumer.server.requests import DEFAULT_N, Answer, Interleave, Item, Refused
 from hitstream.consumer.server.served import ServedModel
+from hitstream.errors import HitstreamError
 from hitstream.events import Query, as_ids
+from hitstream.logs.sample import UserSample
+from hitstream.transport import memory
+from hitstream.transport.topics import Run
 
 SALT: Final = 0x1E57
 """So that who takes part has nothing to do with the verdict's groups, or with a sample of users."""
+SAMPLE_SECONDS: Final = 30
+
+
+class _Relayed(Struct):
+    """A relay's position can be read as one."""
+
+    sample: UserSample = UserSample()
 
 
 def takes_part(user: str, share: float) -> bool:
@@ -26,7 +39,7 @@ def takes_part(user: str, share: float) -> bool:
 class Experiment:
     def __init__(self, answers: Answers, metrics: Metrics, window: float) -> None:
         self._answers, self._window, self._random = answers, window, Random()
-        self.share = 0.0
+        self.share, self._sample = 0.0, UserSample()
         self.writer: ImpressionWriter | None = None
         self._counts = {
             outcome: metrics.interleaved(outcome)
@@ -37,6 +50,15 @@ class Experiment:
     @property
     def state(self) -> dict[str, float | bool]:
         return {"share": self.share, "writable": bool(self.writer and self.writer.is_sound)}
+
+    def follow_sample(self, run: Run) -> None:
+        """Until the command is stopped. The choices of a user whom the relay leaves out could credit no list."""
+        while True:
+            with suppress(HitstreamError):
+                if position := memory.latest(run, [memory.POSITION], _Relayed):
+                    self._sample = position.sample
+            if run.cluster.stop.wait(SAMPLE_SECONDS):
+                return
 
     async def interleave(self, request: Interleave) -> Answer:
         model, query = self._answers.model(request.model), as_query(request)
@@ -64,7 +86,7 @@ class Experiment:
         return self._drafted(model, challenger, incumbent, rival, query, n)
 
     def _why_not(self, user: str) -> str | None:
-        if not takes_part(user, self.share):
+        if not takes_part(user, self.share) or (self._sample.share < 1 and not self._sample.has([user])[0]):
             return "outside"
         return None if self.writer and self.writer.is_sound else "unwritable"
 

@@ -27,7 +27,7 @@ from hitstream.consumer.model.consume import BATCH_SECONDS, MOST_EVENTS
 from hitstream.consumer.model.terms import known_protocol
 from hitstream.consumer.server.saving import BackgroundFolder
 from hitstream.consumer.server.served import ServedModel, serving
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, Unreachable
 from hitstream.events import Block, Notice
 from hitstream.prequential.engine import Prequential
 from hitstream.transport.ends import read_head, read_tail
@@ -41,6 +41,8 @@ GATHER_SECONDS: Final = 0.008
 """A slice has a fixed cost, so a busy server lets events gather."""
 FEWEST_EVENTS: Final = 4
 CAUGHT_UP_SECONDS: Final = 2
+MOST_SHARDS: Final = 64
+"""A consumer with more is found only if it is named."""
 log = logging.getLogger(__name__)
 
 
@@ -84,6 +86,9 @@ class Follower:
         """None if the command is stopped before the stream begins."""
         if read_head(self._run) is None:
             if (tail := read_tail(self._run)) is None:
+                log.warning(
+                    f"The run {self._run.name!r} has no event yet, so lists are empty. Is --run right?"
+                )
                 self._served.become_ready()
             elif not tail.kept:  # retention has emptied the topic, which must not hold up a checkpoint
                 origin = ReaderPosition(tail.stream, tail.next_seq, self._reader.position.offsets)
@@ -132,19 +137,32 @@ class Follower:
 
     def _consumers_checkpoints(self, stream: str) -> Iterator[tuple[str | Path, Saved]]:
         """One that the user names must suit, if it has this model's name. Any other is passed over if it does not."""
-        named, keys = self._keeping.start_from, (stream, "consume", self._spec.name, "1-of-1")
-        shared = self._keeping.shared and "/".join([self._keeping.shared.rstrip("/"), *map(file_name, keys)])
-        usual: list[str | Path] = [shared or default_folder(*keys)]
-        for path in named or usual:
-            with suppress(*() if named else (HitstreamError, OSError)):
+        named, name = self._keeping.start_from, self._spec.name
+        for path in named or self._usual_places(stream):
+            try:
                 last = as_saved(*checkpoints.load(path, log.warning), path)
-                conflict = self._spec.identity(last.setup.protocol).conflict(last.setup.identity)
-                if last.setup.model == self._spec.name and last.meta["model"] and (named or not conflict):
+            except (HitstreamError, OSError) as error:
+                if named:
+                    raise
+                if isinstance(error, Unreachable):
+                    return
+                continue
+            conflict = self._spec.identity(last.setup.protocol).conflict(last.setup.identity)
+            if last.setup.model == name and last.meta["model"]:
+                if named or not conflict:
                     yield path, last
+                else:
+                    log.warning(f"This {name} is not the one that the run compares: {conflict}.")
         if named:
             log.warning(
                 f"No --start-from holds a state of {self._spec.name}, which starts from the first event."
             )
+
+    def _usual_places(self, stream: str) -> Iterator[str | Path]:
+        """Every shard learns every event, so the first will do, however many there are."""
+        for shards in range(1, MOST_SHARDS + 1):
+            keys, shared = (stream, "consume", self._spec.name, f"1-of-{shards}"), self._keeping.shared
+            yield "/".join([shared.rstrip("/"), *map(file_name, keys)]) if shared else default_folder(*keys)
 
     def _read(self) -> None:
         served, reader, limit = self._served, self._reader, 16

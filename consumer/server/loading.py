@@ -5,22 +5,26 @@ from pathlib import Path
 
 from hitstream.checkpoints import LATEST, Meta
 from hitstream.consumer.server.served import ServedModel, servable, serving
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, suggest
 from hitstream.events import Block
 from hitstream.logs.log import Log
-from hitstream.models.specs import Spec
+from hitstream.models.specs import Spec, parse_spec
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
 from hitstream.trained import load_engine
 
 
-def load_models(paths: Sequence[Path], specs: Sequence[Spec]) -> list[ServedModel]:
-    """A file never chooses code to run, so an own model's class comes from the SPEC of its name or its class's."""
+def load_models(paths: Sequence[Path], named: Sequence[str], strict: bool = True) -> list[ServedModel]:
+    """Those that are `named` come first; if `strict`, each must be there.
+
+    A file never chooses code to run, so an own model's class comes from the SPEC of its name or its class's.
+    """
+    own = {text: parse_spec(text) for text in named if ":" in text}
 
     def class_of(saved: Meta) -> type | None:
         if ":" not in saved["kind"]:
             return None
-        for spec in specs:
+        for spec in own.values():
             if spec.own and (
                 spec.name == saved.get("name") or saved["kind"].endswith(f":{spec.own.__name__}")
             ):
@@ -36,6 +40,11 @@ def load_models(paths: Sequence[Path], specs: Sequence[Spec]) -> list[ServedMode
     for name in names:
         if names.count(name) > 1:
             raise HitstreamError(f"Two of the saved models are called {name!r}. Serve each on its own.")
+    for text in reversed(named):
+        wanted = [m for m in models if m.name == text or (text in own and m.engine.spec.own is own[text].own)]
+        if strict and not wanted:
+            raise HitstreamError(f"No saved model is called {text!r}. {suggest(text, names)}")
+        models = [*wanted, *(model for model in models if model not in wanted)]
     for model in models:
         model.become_ready()
     return models
@@ -53,6 +62,6 @@ def train_models(specs: Sequence[Spec], log: Log, protocol: Protocol) -> list[Se
 
 def _files(path: Path) -> list[Path]:
     """The folder of `evaluate --save` holds a file for each model."""
-    if not path.is_dir() or (path / LATEST).exists():
+    if not path.is_dir() or (path / LATEST).exists() or any(path.glob("*.claim")):
         return [path]
     return sorted(file for file in path.iterdir() if not file.name.startswith(".")) or [path]

@@ -9,7 +9,7 @@ from typing import Final
 
 from hitstream.errors import HitstreamError
 from hitstream.events import Block, Notice, Query, Ranking
-from hitstream.models.specs import Spec
+from hitstream.models.specs import Spec, parse_specs
 from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
 from hitstream.ranking.candidates import EVER
@@ -22,6 +22,12 @@ def serving(protocol: Protocol) -> Protocol:
     return replace(
         protocol, ties="together", learn_delay=0, score="all", score_from=EVER, score_from_time=None
     )
+
+
+def named_in_run(texts: Sequence[str], run_models: Sequence[str]) -> list[Spec]:
+    """The name of one of the run's models stands for that model, with its settings. Any other text is a SPEC."""
+    by_name = {spec.name: spec for spec in parse_specs(run_models)} if run_models else {}
+    return parse_specs([by_name.get(text, text) for text in texts])
 
 
 def servable(specs: Sequence[Spec], strict: bool = True) -> list[Spec]:

@@ -36,9 +36,15 @@ def checked_window(seconds: float) -> float:
 
 class Server:
     def __init__(
-        self, models: Sequence[ServedModel], run: str, token: bytes | None = None, window: float = 1
+        self,
+        models: Sequence[ServedModel],
+        run: str,
+        token: bytes | None = None,
+        window: float = 1,
+        impaired: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self._models, self._teachers = models, list[threading.Thread]()
+        """`impaired` is told why a model has stopped learning."""
+        self._models, self._teachers, self._impaired = models, list[threading.Thread](), impaired
         self._fatal: BaseException | None = None
         answers, metrics = Answers(models), Metrics(run, models)
         self._experiment = Experiment(answers, metrics, window)
@@ -75,6 +81,7 @@ class Server:
             while not (self._fatal or stop.is_set()) and http.is_alive():
                 experiment.share = share()
                 if experiment.share and self._run and not experiment.writer:
+                    self._start(partial(experiment.follow_sample, self._run), None)
                     writer = ImpressionWriter(self._run, experiment.count_lost)
                     log.info(f"Impressions go to {self._run.impressions}, for `hitstream judge` to read.")
                     experiment.writer = stack.enter_context(closing(writer))
@@ -105,8 +112,8 @@ class Server:
             self._fatal = error
         elif model:
             model.trouble, model.failed = str(error), is_own
-            log.error(
-                f"{error} {model.name} {'is out of service' if is_own else 'serves what it has learned'}."
-            )
+            why = f"{error} {model.name} {'is out of service' if is_own else 'serves what it has learned'}."
+            log.error(why)
+            self._impaired(why)
             if all(one.failed for one in self._models):
                 self._fatal = HitstreamError("No model is left to serve.")

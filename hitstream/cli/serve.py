@@ -17,7 +17,7 @@ from hitstream.cli.options.protocol import ProtocolOptions
 from hitstream.cli.parts import SharedPlace, shared_place
 from hitstream.durations import parse_duration
 from hitstream.errors import HitstreamError
-from hitstream.runs.channel import Ready, Saved, is_supervised, stop_on_signals, tell_parent
+from hitstream.runs.channel import Impaired, Ready, Saved, is_supervised, stop_on_signals, tell_parent
 from hitstream.runs.run_file import RunFile
 from hitstream.shares import parse_share
 
@@ -102,10 +102,10 @@ def serve(
     token = checked_token(listen, token_file)
     file: RunFile | None = ctx.meta.get(FILE)
     with redirect_stdout(sys.stderr):  # what an own model prints must not come before the address
-        specs = _specs(models, "models" in typed) if models or not load else []
+        specs = [] if load else _specs(models, "models" in typed, file)
         listener, url = listening(listen, any_port)
         if load:
-            served, stop = load_models(load, specs), threading.Event()
+            served, stop = load_models(load, models or (), "models" in typed), threading.Event()
         else:
             (place := kafka.open(run)).cluster.connect()
             prepare(specs, partial(print, file=sys.stderr))
@@ -114,7 +114,7 @@ def serve(
             served = [ServedModel(Prequential(spec, protocol)) for spec in specs]
     stop_on_signals(stop)
     sys.setswitchinterval(SWITCH_SECONDS)
-    server = Server(served, "" if load else run, token, window)
+    server = Server(served, "" if load else run, token, window, lambda why: tell_parent(Impaired(why)))
     if not load:
         keeping = Keeping(
             state=state, start_from=start_from or (), shared=checkpoints, every=every, saved=_tell_saved
@@ -152,13 +152,12 @@ def judge(
     judge_run(place, state, shared)
 
 
-def _specs(texts: list[str] | None, typed: bool) -> list["Spec"]:
-    from hitstream.consumer.server.served import servable
-    from hitstream.models.specs import parse_specs
+def _specs(texts: list[str] | None, typed: bool, file: RunFile | None) -> list["Spec"]:
+    from hitstream.consumer.server.served import named_in_run, servable
 
     if not texts:
         raise HitstreamError("Name a model, as in `hitstream serve blend`, or a saved one with --load.")
-    return servable(parse_specs(texts), strict=typed)
+    return servable(named_in_run(texts, file.models_from_here() if file else ()), strict=typed)
 
 
 def _tell_saved(offset: int) -> None:

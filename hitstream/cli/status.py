@@ -137,6 +137,8 @@ def _lines(run: str, found: "RunStatus") -> Iterator[str]:
     yield from (f"  {name:{width}}  {state:10}  {figures}" for name, state, figures in rows)
     yield summary["conclusion"]
     yield from (found["statement"] for found in summary["interleaving"] if found["balanced"])
+    if rejected := max((m["counts"].get("rejected", 0) for m in summary["models"].values()), default=0):
+        yield f"Note: {rejected:,} record(s) of the events topic could not be read, and were left out."
     faults = summary["faults"]
     yield from (f"Note: {text}" for text in summary["problems"] if not any(f["text"] in text for f in faults))
     yield from (f"Wrong: {fault['text']} {fault['advice']}" for fault in faults)

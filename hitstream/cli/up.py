@@ -176,7 +176,7 @@ def _checked(
     if listen:
         listening(listen, any_port)[0].close()
     if "serve" in file:
-        _check_serving(file.values("serve"))
+        _check_serving(file, say)
     check_live_topic(file, run)
     check(_group(LogOptions, file.values("fields", "live")))
     rules, events = file.values("protocol"), None
@@ -216,15 +216,19 @@ def _checked(
     )
 
 
-def _check_serving(options: dict[str, Any]) -> None:
+def _check_serving(file: RunFile, say: Say) -> None:
     from hitstream.consumer.listening import listening
     from hitstream.consumer.server.access import checked_token
-    from hitstream.consumer.server.served import servable
-    from hitstream.models.specs import parse_specs
+    from hitstream.consumer.server.served import named_in_run, servable
 
+    options = file.values("serve")
     checked_token(listen := options.get("listen", SERVE_AT), options.get("token_file"))
     listening(listen, options.get("any_port", False))[0].close()
-    servable(parse_specs(options.get("models")))
+    servable(named_in_run(options.get("models", ()), file.values(TOP).get("models", ())))
+    if not ("live" in file or file.values("history").get("leave_open")):
+        say(
+            "The run ends with its history, so no notice can reach the server. For that, set leave_open in [history]."
+        )
 
 
 def _group(group: Any, values: dict[str, Any]) -> Any:

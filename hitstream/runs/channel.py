@@ -39,6 +39,13 @@ class Failed:
 
 
 @dataclass(frozen=True)
+class Impaired:
+    """It goes on, but not with all of its work."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Saved:
     offset: int
     """Where it would go on in its topic after a crash."""

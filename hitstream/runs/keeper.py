@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-from hitstream.runs.channel import Saved
+from hitstream.runs.channel import Impaired, Saved
 from hitstream.runs.processes.children import Child
 from hitstream.runs.roster import PartState, State
 from hitstream.transport.flow_control import Bookmark
@@ -85,6 +85,8 @@ class Keeper:
     def _note(self, news: Any) -> None:
         if isinstance(news, Saved):
             self._saved = max(self._saved, news.offset)
+        elif isinstance(news, Impaired):
+            self.status.impaired = news.reason
         else:
             self._hear(news)
 
@@ -106,4 +108,4 @@ class Keeper:
     def _let_go(self, state: State) -> None:
         if self.child:
             self.child.kill()
-        self.child, self.status.state, self.status.pid = None, state, None
+        self.child, self.status.state, self.status.pid, self.status.impaired = None, state, None, None

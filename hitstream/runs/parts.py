@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Final
 
 from hitstream.consumer.folders import file_name
-from hitstream.consumer.server.served import servable
+from hitstream.consumer.server.served import named_in_run, servable
 from hitstream.errors import HitstreamError
-from hitstream.models.specs import Spec, parse_specs
+from hitstream.models.specs import Spec
 from hitstream.runs.keeper import Part
 from hitstream.runs.processes.children import as_arguments
 from hitstream.runs.run_file import TOP, RunFile
@@ -98,9 +98,10 @@ class Layout:
         if "serve" in self.file:
             options = self.file.values("serve") | self._fleeting("serve")
             options |= {"watch": self.file.path, "checkpoints": self.checkpoints}
-            served = (
-                parse_specs(options.pop("models")) if "models" in options else servable(specs, strict=False)
+            named = (
+                named_in_run(options.pop("models"), [s.text for s in specs]) if "models" in options else None
             )
+            served = named or servable(specs, strict=False)
             command = self._command("serve", options, *(spec.text for spec in served))
             yield Part(name="server", command=command, reads=self.run.events)
 

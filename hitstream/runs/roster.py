@@ -24,6 +24,8 @@ class PartState(Struct, kw_only=True):
     restarts: int = 0
     failure: str | None = None
     """The latest."""
+    impaired: str | None = None
+    """Why a running part does not do all of its work."""
 
 
 class Roster(Struct, kw_only=True):

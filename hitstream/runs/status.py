@@ -34,7 +34,7 @@ def status_of(run: Run, state: Path | None) -> RunStatus:
     faults = [
         _fault(name, part)
         for name, part in parts.items()
-        if part.state in ("restarting", "given up") and part.model not in retired
+        if (part.impaired or part.state in ("restarting", "given up")) and part.model not in retired
     ]
     if not (summary["models"] or faults or parts):
         text, advice = "No model has reported.", "Start one with `hitstream consume`, or all parts with `up`."
@@ -68,7 +68,12 @@ def _look(run: Run, state: Path | None) -> LiveSummary:
 
 
 def _fault(name: str, part: PartState) -> Fault:
-    if part.state == "restarting":
+    if part.impaired:
+        text, advice = (
+            f"{name}: {part.impaired}",
+            "Mend that, or take the model out of the file, and start `up` again.",
+        )
+    elif part.state == "restarting":
         text, advice = f"{name} has failed. {part.failure}", "`up` is about to start it again."
     else:
         text = f"`up` has given up on {name}. {part.failure}"

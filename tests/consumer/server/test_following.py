@@ -1,5 +1,6 @@
 """A server on a run's events."""
 
+import json
 import re
 import signal
 import threading
@@ -14,16 +15,20 @@ from hitstream import Event, Notice, Protocol, checkpoints
 from hitstream.consumer.model.consume import Checkpointing, consume
 from hitstream.consumer.model.terms import known_protocol, settle_protocol
 from hitstream.consumer.server import app
+from hitstream.consumer.server.loading import load_models
 from hitstream.events import Block
 from hitstream.logs.generate import generate
+from hitstream.logs.sample import UserSample
 from hitstream.models.specs import parse_spec
 from hitstream.producers.notices import notify
 from hitstream.producers.replay import replay
+from hitstream.runs.roster import roster_of
 from hitstream.testing import sample_events
 from tests.consumer.exporter.support import scrape
 from tests.consumer.server.support import Client, answering, started
 from tests.kafka.fixtures import own_cluster
 from tests.models.test_queries import LEARNERS, varied
+from tests.producers.relay.support import Live, click
 from tests.support import ROOT
 from tests.support import hitstream as command
 from tests.transport.support import (
@@ -85,6 +90,7 @@ def test_a_click_a_notice_and_an_erasure_show_at_once_whatever_the_runs_delay(ru
     settle_protocol(run, Protocol(learn_delay=3600, ties="in-order"))
     with answering(["markov", "repeat"], run, state=tmp_path) as server:
         assert server.reached(0).ids(user="ann") == []
+        assert server.health()["models"]["markov"]["state"] == "empty"
         write(run, clicks("oats", "tea", "jam", "tea", "jam", user="bob", first=1), clicks("oats"), end=False)
         assert server.reached(6).ids(user="ann", n=1) == ["tea"]
         write(run, clicks("tea", first=1e6 + 1), end=False)
@@ -111,6 +117,45 @@ def test_it_starts_from_a_consumers_checkpoint_and_then_from_its_own(embedded_ru
     with answering(["itemknn"], run) as again:
         assert [again.reached(len(events)).ids(user=f"u{n}") for n in range(9)] == lists[0] == lists[1]
     assert f"resumes at event {len(events)}" in caplog.text
+
+
+def test_a_shards_checkpoint_in_a_shared_place_will_do_and_opens_without_kafka(
+    embedded_run, tmp_path, caplog
+):
+    caplog.set_level("INFO")
+    write(embedded_run, clicks(*"abcabca"))
+    consume(
+        embedded_run,
+        parse_spec("markov"),
+        Protocol(),
+        shard=(0, 2),
+        checkpointing=Checkpointing(shared=str(tmp_path)),
+    )
+    with answering(["markov"], embedded_run, shared=str(tmp_path)) as server:
+        assert server.reached(7).ids(user="ann", n=1) == ["b"]
+    assert re.search(r"the consumer in .*1-of-2", caplog.text)
+    assert [model.name for model in load_models([*tmp_path.glob("*/consume/markov/1-of-2")], [])] == [
+        "markov"
+    ]
+    with answering(
+        ["markov,slots=8"], embedded_run, shared=str(tmp_path), state=tmp_path / "other"
+    ) as server:
+        server.reached(7)
+    assert "not the one that the run compares: the settings differ (slots is 64, not 8)" in caplog.text
+
+
+def test_users_whom_the_relay_leaves_out_get_productions_list(embedded, run_name):
+    live, sample = Live(embedded, run_name, 1), UserSample(0.5)
+    live.send(map(click, range(100)))
+    live.relay(100, sample_users="50%")
+    users = [f"u{n}" for n in range(50)]
+    with answering(["popular"], live.run, share=lambda: 1) as server:
+        until(
+            lambda: (
+                [bool(server.ask("interleave", user=user, served=["x"])["impression"]) for user in users]
+                == sample.has(users).tolist()
+            )
+        )
 
 
 def test_a_model_that_fails_to_learn_is_out_of_service_and_the_others_go_on(embedded_run, tmp_path, caplog):
@@ -245,6 +290,27 @@ def test_up_starts_the_server_and_an_edit_widens_and_stops_the_experiment(tmp_pa
         lambda: "whether visitors prefer markov to production" in command("status", "--config", file).stdout
     )
     assert "start up again" not in up.said()
+
+
+@pytest.mark.long
+def test_up_serves_the_runs_models_by_name_and_status_tells_of_one_that_fails(tmp_path, processes):
+    generate(3000).write_csv(log := tmp_path / "events.csv")
+    odd = odd_model(tmp_path, "odd", "assert 'serve' not in __import__('sys').argv")
+    (file := tmp_path / "shop.toml").write_text(
+        f"models = {json.dumps(['popular,half_life=50', odd])}\n[history]\npath = 'events.csv'\n"
+        "[serve]\nlisten = '127.0.0.1:0'\nmodels = ['popular', 'odd']\n"
+    )
+    up = processes.start("up", file, "--listen=127.0.0.1:0")
+    server = Client(until(lambda: re.search(r"server: (http\S+)\n", up.said()))[1])
+    tuned, plain = (
+        hitstream.evaluate(log, spec).model("popular").recommend(hitstream.Query("new"), 10)
+        for spec in ("popular,half_life=50", "popular")
+    )
+    until(lambda: "odd is out of service" in up.said() and server.call("/health").status == 200)
+    until(lambda: server.ids() == tuned != plain)
+    until(lambda: roster_of(file).parts["server"].impaired)
+    assert "odd is out of service" in command("status", "--config", file, status=1).stdout
+    assert "no notice can reach the server" in up.said()
 
 
 @pytest.mark.long

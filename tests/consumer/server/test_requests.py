@@ -11,7 +11,7 @@ import pytest
 import hitstream
 from hitstream import Protocol, Query
 from hitstream.consumer.server import answers, app
-from hitstream.consumer.server.loading import train_models
+from hitstream.consumer.server.loading import load_models, train_models
 from hitstream.consumer.server.requests import MAX_BODY_BYTES
 from hitstream.models.specs import parse_specs
 from tests.consumer.exporter.support import get, scrape
@@ -158,6 +158,9 @@ def test_the_command_serves_a_folder_of_saved_models_as_python_opens_them(tmp_pa
     assert len(server.ids(user="u1", model="RandomIndexing")) == 10
     process.terminate()
     assert process.wait(30) == 0
+    assert [model.name for model in load_models([saved], ["markov", own])] == ["markov", "RandomIndexing"]
+    with pytest.raises(hitstream.HitstreamError, match="No saved model is called 'blend'"):
+        load_models([saved], ["blend", own])
 
 
 @pytest.mark.parametrize(

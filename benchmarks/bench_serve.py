@@ -28,6 +28,7 @@ from hitstream.transport.sender import Sender
 from tests.kafka.cluster import Cluster
 
 USERS, RATE, CATEGORIES, CONNECTIONS = 100_000, 2000, 100, 16
+WARM_UP_SECONDS = 5
 PLAIN = "/v1/recommend?user=u%d&n=10&context.occasion=work"
 SERVED = json.dumps({"user": "u%d", "context": {"occasion": "work"}, "served": [f"i{n}" for n in range(10)]})
 
@@ -123,7 +124,7 @@ def learning(broker, events, items, checkpoint_seconds):
         stack.callback(writer.kill)
         await_status(address, "/health")
         start.wait()
-        wrk(address, 5)  # a warm-up: the first seconds after catching up are slower
+        wrk(address, WARM_UP_SECONDS)
         yield address, np.frombuffer(sent), server
 
 
@@ -148,6 +149,7 @@ def main(seconds=8, large=1_000_000):
             ["write", broker, bare.events, count, RATE],
         )
         bare_p99 = np.percentile(delays_of(bare, count, [*BARE, *loop], [*BARE, *writer])[count // 3 :], 99)
+        wrk(empty, WARM_UP_SECONDS)
         found = {"empty `async` FastAPI route": wrk(empty, seconds)}
         found["the same as a plain function, which takes a thread"] = wrk(empty, seconds, "/plain?user=u%d")
         half = found["empty `async` FastAPI route"]["rate"] / 2

@@ -39,6 +39,8 @@ _WRITTEN_TIMES: Final = (str, *_DATES)
 
 def as_id(value: object) -> str:
     """Ids are text. A whole number stands for its digits, as it does in a log."""
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, str | Integral) or (isinstance(value, float) and value.is_integer()):
         return str(int(value) if isinstance(value, float) else value)
     raise HitstreamError(f"An id is text or a whole number, not {value!r:.60}.")

@@ -19,11 +19,14 @@ def load(path: str | Path, own: type | None = None) -> Any:
 
     A file never chooses code to run, so for an own model, pass its class.
     """
-    return load_engine(path, lambda _: own).runner.model
+    return load_engine(path, lambda _: own)[0].runner.model_alone()
 
 
-def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> Prequential:
-    """`class_of` is given what was saved of the model's name, kind and settings, and may answer with an own class."""
+def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> tuple[Prequential, float]:
+    """With the time at which it was saved as a comparison's best, or 0.
+
+    `class_of` is given what was saved of the model's name, kind and settings, and may answer with an own class.
+    """
     try:
         meta, arrays = checkpoints.load(path)
     except FileNotFoundError:
@@ -45,4 +48,4 @@ def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> Pr
     if not engine.protocol.learn_delay:
         engine.finish()
     engine.planner.drop_waiting()  # those that still waited out --learn-delay
-    return engine
+    return engine, meta.get("best_at", 0)

@@ -39,15 +39,14 @@ class Answers:
         return await self.ask(self.model(request.model), as_query(request), n, request.explain)
 
     async def similar(self, request: Similar) -> Answer:
-        """What a new visitor would get who has just had this item."""
         model, item = self.model(request.model), as_id(request.item)
         query = Query(
             ANONYMOUS, recent=[item], exclude={item, *as_ids(request.exclude)}, where=cast(Any, request.where)
         )
-        return await self.ask(model, query, request.n or DEFAULT_N, known=item)
+        return await self.ask(model, query, request.n or DEFAULT_N, similar_to=item)
 
     async def ask(
-        self, model: ServedModel, query: Query, n: int, explain: bool = False, known: str | None = None
+        self, model: ServedModel, query: Query, n: int, explain: bool = False, similar_to: str | None = None
     ) -> Answer:
         if model.failed or not model.ready:
             raise Refused(
@@ -55,9 +54,9 @@ class Answers:
             )
         try:
             if thread := self._threads.get(model):
-                ranking, seq = await thread.call(model.answer, query, n, explain, known)
+                ranking, seq = await thread.call(model.answer, query, n, explain, similar_to)
             else:
-                ranking, seq = model.answer(query, n, explain, known)
+                ranking, seq = model.answer(query, n, explain, similar_to)
                 await asyncio.sleep(0)  # the other requests of this turn ask while the model is in the cache
         except UnknownItem:
             raise Refused(404, f"{model.name} knows no such `item`.", "item") from None

@@ -33,7 +33,8 @@ def load_models(paths: Sequence[Path], named: Sequence[str], strict: bool = True
             f"The saved model is your own {saved['kind']}. Name its class too: serve FILE.py:CLASS --load …"
         )
 
-    engines = [load_engine(file, class_of) for path in paths for file in _files(path)]
+    folders = ([load_engine(file, class_of) for file in _files(path)] for path in paths)
+    engines = [engine for loaded in folders for engine, _ in sorted(loaded, key=lambda one: -one[1])]
     usable = servable([engine.spec for engine in engines], strict=False)
     models = [ServedModel(engine) for engine in engines if engine.spec in usable]
     names = [model.name for model in models]
@@ -62,6 +63,10 @@ def train_models(specs: Sequence[Spec], log: Log, protocol: Protocol) -> list[Se
 
 def _files(path: Path) -> list[Path]:
     """The folder of `evaluate --save` holds a file for each model."""
+    if (path / "summary.json").exists():
+        raise HitstreamError(
+            f"{path} is a result folder, which holds no model. `evaluate --save DIR` writes those."
+        )
     if not path.is_dir() or (path / LATEST).exists() or any(path.glob("*.claim")):
         return [path]
     return sorted(file for file in path.iterdir() if not file.name.startswith(".")) or [path]

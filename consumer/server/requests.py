@@ -1,6 +1,7 @@
 """What a request may ask and what it is answered, with the limits. The OpenAPI description is made from these."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any, Final, TypeVar
 from urllib.parse import parse_qsl
@@ -98,9 +99,10 @@ def from_json(body: bytes, shape: type[R]) -> R:
 
 
 def from_query_string(text: bytes, shape: type[R]) -> R:
-    """A list repeats its name. An object is JSON, or has a name for each key: `where.category=hats`."""
+    """A list repeats its name or has commas. An object is JSON, or a name for each key: `where.category=hats`."""
     try:
-        pairs = parse_qsl(text.decode(), keep_blank_values=True, errors="strict")
+        spread = "&".join(_spread(text.decode(), shape)) if b"," in text else text.decode()
+        pairs = parse_qsl(spread, keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
         raise Refused(400, "The query string is not UTF-8.", "query string") from None
     fields: dict[str, Any] = {}
@@ -119,6 +121,14 @@ def from_query_string(text: bytes, shape: type[R]) -> R:
         return msgspec.convert(fields, shape, strict=False)
     except msgspec.ValidationError as error:
         raise _invalid(error, shape) from None
+
+
+def _spread(text: str, shape: type) -> Iterator[str]:
+    """Before decoding, so that a comma within an id can be written as %2C."""
+    for pair in text.split("&"):
+        name, _, values = pair.partition("=")
+        is_list = kinds_of(shape).get(name) == "array" or name.startswith(("where.", "user_attributes."))
+        yield from (f"{name}={value}" for value in values.split(",")) if is_list else [pair]
 
 
 @cache

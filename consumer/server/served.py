@@ -66,13 +66,15 @@ class ServedModel:
     def is_in_demand(self) -> bool:
         return time.monotonic() - self._asked_at < IN_DEMAND_SECONDS
 
-    def answer(self, query: Query, n: int, explain: bool, known: str | None) -> tuple[Ranking, int]:
-        """With the number of events that it rests on. Raises `UnknownItem` unless it knows the item `known`."""
+    def answer(self, query: Query, n: int, explain: bool, similar_to: str | None) -> tuple[Ranking, int]:
+        """With the number of events that it rests on."""
         self._asked_at = time.monotonic()
         with self.lock:
-            if known is not None and known not in self.engine.runner.vocabulary.items.numbers:
+            if similar_to is None:
+                return self.engine.serve(query, n, explain), self.seq
+            if similar_to not in self.engine.runner.vocabulary.items.numbers:
                 raise UnknownItem
-            return self.engine.serve(query, n, explain), self.seq
+            return self.engine.runner.similar(query, n), self.seq
 
     def is_available(self, item: str) -> bool:
         return item not in self.engine.runner.vocabulary.unavailable

@@ -51,4 +51,4 @@ def load(path: str | Path, warn: Warn = to_stderr) -> tuple[Meta, Arrays]:
         return Folder(Path(path).parent).checkpoint(Path(path).name)
     if found := SharedCheckpoints(open_store(path), warn).latest():
         return found
-    raise HitstreamError(f"{path} holds no checkpoint yet.")
+    raise HitstreamError(f"{path} holds no checkpoint yet. In a folder of saved models, name one file.")

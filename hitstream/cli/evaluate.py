@@ -56,4 +56,6 @@ def evaluate(
         output.finish(results)
     finally:  # one model's failure must not cost the others
         if save:
-            save_models({name: one.trained for name, one in results.models.items() if one.trained}, save)
+            trained = {name: one.trained for name, one in results.models.items() if one.trained}
+            if others := save_models(trained, results.summary()["best"], save):
+                print(f"{save} also holds files of earlier runs: {', '.join(others)}.", file=sys.stderr)

@@ -1,5 +1,6 @@
 """The models that a comparison has trained, to use and to save."""
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +34,7 @@ class Trained:
 
     @property
     def model(self) -> Any:
-        return self.engine.runner.model
+        return self.engine.runner.model_alone()
 
 
 def check_saving(specs: Sequence[Spec], folder: Path, overwrite: bool) -> None:
@@ -48,10 +49,12 @@ def check_saving(specs: Sequence[Spec], folder: Path, overwrite: bool) -> None:
     check_folder(folder, [spec.name for spec in specs], overwrite)
 
 
-def save_models(models: Mapping[str, Trained], folder: Path) -> None:
+def save_models(models: Mapping[str, Trained], best: str | None, folder: Path) -> list[str]:
+    """Returns the names of the folder's other files. A server answers with the model that was last `best`."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it will hold users' ids
     for name, trained in models.items():
         if (snapshot := trained.engine.snapshot()) is None:
             raise HitstreamError(f"The model {name} gave no state to save. Give it a get_state of its own.")
         meta, arrays = snapshot
-        checkpoints.save(folder / name, {"model": meta}, arrays)
+        checkpoints.save(folder / name, {"model": meta, "best_at": time.time() * (name == best)}, arrays)
+    return sorted({file.name for file in folder.iterdir()} - models.keys())

@@ -104,6 +104,10 @@ class CompiledModel(BuiltIn, ABC):
             ranking = self.vocabulary.best(query, n, partial(self._fill, query), seen)
             return ranking._replace(reasons=self._reasons(query, ranking.items)) if explain else ranking
 
+    def similar(self, query: Query, n: int) -> Ranking:
+        """What goes with the item that is a stranger's only `recent` one."""
+        return self.ranking(query, n)
+
     def forget(self, user: str) -> None:
         """Drop the user's id, all that is kept under it, and the values that nobody else has had."""
         user = as_id(user)

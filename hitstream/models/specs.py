@@ -123,6 +123,8 @@ class Spec:
 def parse_spec(text: str | type | Spec) -> Spec:
     if isinstance(text, Spec | type):
         return text if isinstance(text, Spec) else Spec.of(text)
+    if isinstance(text, list | tuple):
+        raise HitstreamError(f"One model is due here, not {text!r:.60}.")
     if not isinstance(text, str):
         raise HitstreamError(
             f"Each comparison makes its own models, so give a SPEC or a class, not {text!r:.60}. "

@@ -189,7 +189,7 @@ class Answers:
         if lift["interval"]:
             low, high = (_percent(bound, "+") for bound in lift["interval"])
             text += f" The lift lies between {low} and {high}."
-        text += "" if lift["winner"] else f" That {CHANCE}."
+        text += "" if lift["winner"] else f" The difference {CHANCE}."
         return text + " That is on logged events, and is no A/B test." * (lift["role"] == "incumbent")
 
     def _shares(self, kind: str, part: Part) -> str:

@@ -88,6 +88,14 @@ def test_a_filtered_list_is_full_and_holds_only_what_is_allowed(kind):
         model.recommend(Query("v3", where={"isle": ["4"]}), 5)
 
 
+def test_a_filter_on_true_or_false_matches_a_frames_column():
+    table = pl.DataFrame({"item": ["tea", "jam"], "in_stock": [True, False]})
+    model = hitstream.evaluate([Event("u", "jam"), Event("u", "tea")], "popular", items=table).model(
+        "popular"
+    )
+    assert model.recommend(Query("u", where={"in_stock": True}), 2) == ["tea"]
+
+
 def test_a_new_visitor_who_is_kept_to_a_quiet_aisle_gets_its_popular_items():
     rush = [Event(f"r{seq}", f"other {seq % 400}", 4000 + seq) for seq in range(20_000)]
     model = hitstream.evaluate(aisles() + rush, ["blend"], progress=False).model("blend")

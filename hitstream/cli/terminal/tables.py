@@ -75,7 +75,7 @@ def progress_line(summary: LiveSummary) -> str:
     for name, model in _best_first(summary["models"]):
         cutoff, rate = list(model["window"]["hit_rate"].items())[-1]
         pace = f"{model['events_per_second']:,.0f}/s" if model["state"] == "running" else model["state"]
-        figures = f"{model['events']:,} events, HR@{cutoff} {_share(rate)}, {pace}, latency {_latency(model)}"
+        figures = f"{model['events']:,} events, moving HR@{cutoff} {_share(rate)}, {pace}, latency {_latency(model)}"
         parts.append(f"{plain(name)}: {figures}")
     return " | ".join(parts) or "Waiting for the first results."
 

@@ -1,10 +1,13 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from dataclasses import replace
+from itertools import islice
+from typing import Any, ClassVar, Final
 
+import numpy as np
 from pydantic import Field
 
 from hitstream.arrays import Arrays
-from hitstream.events import Codes, Query
+from hitstream.events import Codes, Query, Ranking
 from hitstream.kernels.jit import inlined_view, int64, subroutine
 from hitstream.kernels.layers import BATCH
 from hitstream.models.blend.candidates import CandidateFeatures, column_of
@@ -32,6 +35,9 @@ from hitstream.models.tables.state import lasting
 from hitstream.models.tables.vocabulary import STRANGER, Sizes
 from hitstream.ranking.candidates import Candidates
 from hitstream.ranking.sparse import clear_scores
+
+ONE_MEETING: Final = 1.0
+"""Two items that were chosen together only once count no more than this."""
 
 
 class BlendSettings(Settings):
@@ -217,6 +223,24 @@ class Blend(CompiledModel):
         if revision == 1:
             arrays = from_revision_1(arrays, first_learner(fresh), self.settings.seed)
         return from_one_learner(arrays, self.state.places)
+
+    def similar(self, query: Query, n: int) -> Ranking:
+        """The item's neighbours come first. Where orders are learned whole, the network knows only what follows days
+        later, which is much the same for every item."""
+        vocabulary, neighbours = self.vocabulary, self.state.together.neighbours
+        with self._lock:
+            best: dict[str, float] = {}
+            for item in self._recent(query)[:1]:
+                used, only = neighbours.heads["used"][item], vocabulary.filtered(query)
+                items, counts = neighbours.items[item, :used], neighbours.counts[item, :used]
+                fit = (counts > ONE_MEETING) & ~vocabulary.coded().hidden[items]
+                fit &= only is None or np.isin(items, only)
+                found = zip(vocabulary.names_of(items[fit]), counts[fit].tolist(), strict=True)
+                best = dict(islice(((name, count) for name, count in found if name not in query.exclude), n))
+            if len(best) < n:
+                rest = self.ranking(replace(query, exclude={*query.exclude, *best}), n - len(best))
+                best |= dict.fromkeys(rest.items, 0.0)
+        return Ranking(list(best), list(best.values()))
 
     def _reasons(self, query: Query, items: list[str]) -> list[str]:
         if not items:

@@ -45,7 +45,8 @@ def find_class(place: str) -> type:
 
 
 def import_path(model: type) -> str:
-    return f"{model.__module__}:{model.__qualname__}"
+    place = model.place() if issubclass(model, RetrainedModel) else None
+    return place or f"{model.__module__}:{model.__qualname__}"
 
 
 def interface_of(model: Any) -> Interface:

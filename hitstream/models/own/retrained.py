@@ -1,7 +1,7 @@
 """A batch recommender as a streaming one: it is fitted anew on the whole history, by the stream's clock."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from copy import copy
 from dataclasses import asdict, dataclass
 from inspect import Parameter, Signature, signature
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from hitstream.arrays import packed, unpacked
 from hitstream.durations import parse_duration
 from hitstream.errors import Diverged, HitstreamError, ModelError
-from hitstream.events import Attributes, Event, Query, as_id
+from hitstream.events import Attributes, Event, Query, Ranking, as_id
 from hitstream.models.own.history import EventStore, History
 
 STATE_VERSION: Final = 1
@@ -83,12 +83,21 @@ class RetrainedModel:
         self._keep = inf if keep is None else parse_duration(_checked("keep", keep), "keep")
         self.ties_together = False
         """Whether events of one time come with no query between them. Then a fit takes all of them or none."""
+        self.unavailable: Set[str] = frozenset()
+        """For a model outside its stream. Within it, queries exclude them."""
         self.is_served = False
         """Then its server calls `refit`, and until that returns the previous fit answers."""
         self._previous: RetrainedModel | None = None
         self._events, self._clock = EventStore(), _Clock()
         self._attributes: dict[str, Attributes] = {}
         self._fitted: _Fit | None = None
+
+    @classmethod
+    def place(cls) -> str | None:
+        """The variable that holds it, as `module:Name`, if there is one where it was made."""
+        variables = vars(sys.modules.get(cls.made_in, sys))
+        names = (name for name, value in list(variables.items()) if value is cls and name[0] != "_")
+        return next((f"{cls.made_in}:{name}" for name in names), None)
 
     def learn(self, event: Event) -> None:
         clock, period = self._clock, event.time // self._every
@@ -126,29 +135,35 @@ class RetrainedModel:
         self._previous = None
 
     def recommend(self, query: Query, n: int) -> list[str]:
+        return self.ranking(query, n).items
+
+    def ranking(self, query: Query, n: int, explain: bool = False) -> Ranking:
+        """It has no reasons to give."""
         if previous := self._previous:
-            return previous.recommend(query, n)
+            return previous.ranking(query, n)
         if self.is_due:
             self.refit()
         if (fitted := self._fitted) is None:
-            return []
+            return Ranking([], [])
         user = self._events.users.get(query.user)
 
         def items() -> NDArray[np.int64]:
             recent = [self._events.items[item] for item in query.recent if item in self._events.items]
             return np.append(self._events.items_of(user), np.array(recent, np.int64))
 
-        best = (self._events.item_ids[item] for item in _best_first(fitted.scores(user, items), n))
+        scores, ids = fitted.scores(user, items), self._events.item_ids
         among, where = None if query.among is None else set(query.among), (query.where or {}).items()
         allowed = (
-            item
-            for item in best
-            if item is not None
+            (item, float(scores[number]))
+            for number in _best_first(scores, n)
+            if (item := ids[number]) is not None
             and item not in query.exclude
+            and item not in self.unavailable
             and (among is None or item in among)
             and all(set(values) & set(self._attributes.get(item, {}).get(name, ())) for name, values in where)
         )
-        return list(islice(allowed, n))
+        best = dict(islice(allowed, n))
+        return Ranking(list(best), list(best.values()))
 
     def forget(self, user: str) -> None:
         self._events.forget(as_id(user))

@@ -56,6 +56,8 @@ class IdTable:
 
     def find(self, names: Sequence[str]) -> Codes:
         """-1 for a name that is not here."""
+        if not names:  # spares a model that was just loaded the building of `numbers`
+            return np.zeros(0, np.int32)
         return np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
 
     def release(self, numbers: Iterable[int]) -> None:
@@ -66,6 +68,8 @@ class IdTable:
 
     def replace_from(self, first: int, names: Sequence[str]) -> None:
         """A name that stands twice means its lower number, until that is retired."""
+        if self.names[first:] == list(names):
+            return
         for name in self.names[first:]:
             self.numbers.pop(name, None)
         self.names[first:] = names

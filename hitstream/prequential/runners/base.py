@@ -21,7 +21,7 @@ from hitstream.prequential.loop import take_steps
 from hitstream.prequential.runners.excluded import Excluded
 from hitstream.prequential.steps import FORGET_ITEM, RANK, Job
 from hitstream.protocol import Protocol
-from hitstream.ranking.candidates import EVER, Seen
+from hitstream.ranking.candidates import EVER, NOTHING_SEEN, Seen
 
 Lists = list[list[str] | None]
 
@@ -64,12 +64,26 @@ class Runner(ABC):
         excluded = frozenset(chain(Excluded(vocabulary, *seen, EVER), query.exclude))
         time = vocabulary.latest_time if query.time is None else query.time
         if (only := vocabulary.filtered(query)) is None:
-            answer = self.model.recommend(replace(query, time=time, exclude=excluded), n)
-            return Ranking(checked_list(answer, excluded, n))
+            return self._ask(replace(query, time=time, exclude=excluded), n)
         allowed = dict.fromkeys(item for item in vocabulary.names_of(only) if item not in excluded)
         excluded = excluded.union(vocabulary.items.numbers.keys() - allowed)
-        best = checked_list(self.model.recommend(replace(query, time=time, exclude=excluded), n), excluded, n)
-        return Ranking(list(dict.fromkeys(item for item in chain(best, allowed) if item in allowed))[:n])
+        best, scores, _ = self._ask(replace(query, time=time, exclude=excluded), n)
+        items = list(dict.fromkeys(item for item in chain(best, allowed) if item in allowed))[:n]
+        if scores is None:
+            return Ranking(items)
+        by_item, last = dict(zip(best, scores, strict=True)), min([0.0, *scores])
+        return Ranking(items, [by_item.get(item, last) for item in items])
+
+    def _ask(self, query: Query, n: int) -> Ranking:
+        return Ranking(checked_list(self.model.recommend(query, n), query.exclude, n))
+
+    def similar(self, query: Query, n: int) -> Ranking:
+        """See `CompiledModel.similar`."""
+        return self.ranking(query, n, False, NOTHING_SEEN)
+
+    def model_alone(self) -> Any:
+        """For use outside its stream."""
+        return self.model
 
     @property
     def is_due(self) -> bool:
@@ -148,6 +162,9 @@ class CompiledRunner(Runner):
 
     def ranking(self, query: Query, n: int, explain: bool, seen: Seen) -> Ranking:
         return self.model.ranking(query, n, explain, seen)
+
+    def similar(self, query: Query, n: int) -> Ranking:
+        return self.model.similar(query, n)
 
     def grow_ahead(self, steps: int, queries: AbstractContextManager[Any]) -> None:
         self.model.grow_ahead(steps, queries)

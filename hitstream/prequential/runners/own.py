@@ -184,6 +184,13 @@ class RetrainedRunner(OwnRunner):
     def is_due(self) -> bool:
         return self.model.is_due
 
+    def _ask(self, query: Query, n: int) -> Ranking:
+        return self.model.ranking(query, n)
+
+    def model_alone(self) -> RetrainedModel:
+        self.model.unavailable = frozenset(self.vocabulary.unavailable)
+        return self.model
+
     def catch_up(self) -> None:
         if self.is_due:
             with self._naming_the_model(lambda: "in fit"):

@@ -5,11 +5,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
 
 import pytest
 
 import hitstream
-from hitstream import Protocol, Query
+from hitstream import Event, Notice, Protocol, Query
 from hitstream.consumer.server import answers, app
 from hitstream.consumer.server.loading import load_models, train_models
 from hitstream.consumer.server.requests import MAX_BODY_BYTES
@@ -17,6 +18,7 @@ from hitstream.models.specs import parse_specs
 from tests.consumer.exporter.support import get, scrape
 from tests.consumer.server.support import answering, started
 from tests.models.test_queries import aisles
+from tests.study.support import small_file
 from tests.support import ROOT
 from tests.support import hitstream as command
 from tests.transport.support import own_model
@@ -49,6 +51,10 @@ def test_a_query_string_asks_what_a_body_does(server):
     plain = "/v1/recommend?user=v3&n=4&recent=7-1&recent=7-2&exclude=7-29&"
     for where in ("where.aisle=7&where.aisle=8", 'where={"aisle":["7","8"]}'):
         assert server.call(plain + where).json == server.ask(**body)
+    assert server.call(
+        "/v1/recommend?user=v3&n=4&recent=7-1,7-2&exclude=7-29&where.aisle=7,8"
+    ).json == server.ask(**body)
+    assert server.call("/v1/recommend?among=7-1%2C7-2").json["items"] == []
     assert (server.ask(**body)["model"], server.ask(**body)["seq"]) == ("blend", 3300)
 
 
@@ -62,6 +68,23 @@ def test_it_reranks_explains_and_finds_similar_items(server):
         similar = server.ids("similar", item="7-29", n=2, model=model)
         assert [item[0] for item in similar] == ["7", "7"]
         assert "7-29" not in similar
+
+
+def test_on_orders_similar_items_are_those_of_the_same_orders_and_not_the_bestsellers():
+    random, events = Random(0), []
+    for order in range(1500):
+        pair, hits = random.randrange(40), random.sample(range(12), 3)
+        items = [f"hat-{pair}", f"scarf-{pair}", *(f"hit-{hit}" for hit in hits)]
+        events += [
+            Event(f"u{order % 100}", item, 1 + order, item_attributes={"kind": [item[0]]}) for item in items
+        ]
+    events.append(Notice("unavailable", "scarf-5"))
+    with answering(train_models(parse_specs(["blend"]), hitstream.read_log(events), Protocol())) as server:
+        assert [server.ids("similar", item=f"hat-{n}", n=1) for n in range(5)] == [
+            [f"scarf-{n}"] for n in range(5)
+        ]
+        found = server.ids("similar", item="hat-5", n=50, where={"kind": ["s"]}, exclude=["scarf-6"])
+    assert sorted(found) == sorted(f"scarf-{n}" for n in range(40) if n not in (5, 6))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +184,15 @@ def test_the_command_serves_a_folder_of_saved_models_as_python_opens_them(tmp_pa
     assert [model.name for model in load_models([saved], ["markov", own])] == ["markov", "RandomIndexing"]
     with pytest.raises(hitstream.HitstreamError, match="No saved model is called 'blend'"):
         load_models([saved], ["blend", own])
+
+
+@pytest.mark.long
+def test_of_a_folder_the_latest_comparisons_best_answers_first(tmp_path):
+    file, saved = small_file(tmp_path), tmp_path / "models"
+    command("evaluate", file, "-m", "cp", "--save", saved)
+    done = command("evaluate", file, "-m", "isgd,learn_rate=0.0001", "-m", "popular", "--save", saved)
+    assert "also holds files of earlier runs: cp." in done.stderr
+    assert [model.name for model in load_models([saved], [])] == ["popular", "cp", "isgd"]
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,14 @@ def test_evaluate_does_not_take_a_fit_for_a_hang(monkeypatch, capsys):
     assert looks[:3] == [{}] * 3
 
 
+def test_it_goes_by_its_variable_gives_scores_and_leaves_out_what_is_unavailable():
+    events = [*hourly([0, 5, 10, 11, 16, 17, 18]), Notice("unavailable", "i2")]
+    results = evaluate(events, [Counts], progress=False)
+    served = results.models["Counts"].trained.engine.serve(Query("u", among=["i3", "i2", "i1"]), 5)
+    assert served[:2] == (["i1", "i3"], [2, 1])
+    assert results.model("Counts").ranking(Query("u"), 5)[:2] == (["i0", "i1", "i3"], [3, 2, 1])
+
+
 def test_a_nightly_model_passes_the_checks_too():
     check_model(Retrained(scored, every="1d"))
 

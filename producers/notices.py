@@ -15,8 +15,8 @@ from hitstream.transport.topics import Run, partitions_of
 log = logging.getLogger(__name__)
 
 
-def notify(run: Run, notices: Sequence[Notice]) -> None:
-    """Return once Kafka has them all. A notice has no number, so it needs no fence and no transaction."""
+def notify(run: Run, notices: Sequence[Notice]) -> str | None:
+    """Gives the stream's id, once Kafka has them all. A notice has no number, so it needs no fence or transaction."""
     for place, notice in enumerate(notices, 1):
         if not 0 < len(notice.id.encode()) <= MAX_ID_BYTES:
             raise HitstreamError(f"Id {place:,} must have 1 to {MAX_ID_BYTES:,} bytes. Nothing was sent.")
@@ -41,3 +41,4 @@ def notify(run: Run, notices: Sequence[Notice]) -> None:
         run, "a model that starts after retention will not know of these notices"
     ):
         memory.remember(run, kept)
+    return tail.stream if tail else None

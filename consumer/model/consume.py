@@ -100,7 +100,8 @@ def consume(
         settled = (
             adopt(last.setup.protocol, protocol, given) if last else settle_protocol(run, protocol, given)
         )
-        if settled != protocol:
+        spec = spec.going_on_from(last.setup.settings) if last else spec
+        if (spec, settled) != (engine.spec, protocol):
             protocol, engine = settled, Prequential(spec, settled, shard, top)
             reader.details = engine.details
             reader.resume(origin, dict.fromkeys(reader.counts, 0))  # the first event, with those details

@@ -27,7 +27,7 @@ from hitstream.consumer.model.consume import BATCH_SECONDS, MOST_EVENTS
 from hitstream.consumer.model.terms import known_protocol
 from hitstream.consumer.server.saving import BackgroundFolder
 from hitstream.consumer.server.served import ServedModel, serving
-from hitstream.errors import HitstreamError, Unreachable
+from hitstream.errors import HitstreamError, ModelError, Unreachable
 from hitstream.events import Block, Notice
 from hitstream.prequential.engine import Prequential
 from hitstream.transport.ends import read_head, read_tail
@@ -113,11 +113,15 @@ class Follower:
         last = last_saved(folder)
         if not (last and last.meta["model"]):
             source, last = next(self._consumers_checkpoints(origin.stream), (source, last))
+        spec = spec.going_on_from(last.setup.settings) if last else spec
         protocol = last.setup.protocol if last else known_protocol(self._run) or served.engine.protocol
         setup = setup_of(spec, serving(protocol), origin, last, shards=1)
         if last:
             last = _as_served(last)
-            refuse_other(source, last, setup, 0)
+            try:
+                refuse_other(source, last, setup, 0)
+            except HitstreamError as error:  # which is no reason to stop serving the other models
+                raise ModelError(str(error)) from None
         engine = Prequential(spec, setup.protocol)
         self._reader.details = engine.details
         progress = Progress(self._folder, engine, self._reader, self._keeping.every, lambda _: None)
@@ -147,7 +151,8 @@ class Follower:
                 if isinstance(error, Unreachable):
                     return
                 continue
-            conflict = self._spec.identity(last.setup.protocol).conflict(last.setup.identity)
+            spec = self._spec.going_on_from(last.setup.settings)
+            conflict = spec.identity(last.setup.protocol).conflict(last.setup.identity)
             if last.setup.model == name and last.meta["model"]:
                 if named or not conflict:
                     yield path, last

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Final
 
-from hitstream.errors import HitstreamError
+from hitstream.errors import HitstreamError, suggest
 from hitstream.events import Block, Notice, Query, Ranking
 from hitstream.models.specs import Spec, parse_specs
 from hitstream.prequential.engine import Prequential
@@ -27,6 +27,9 @@ def serving(protocol: Protocol) -> Protocol:
 def named_in_run(texts: Sequence[str], run_models: Sequence[str]) -> list[Spec]:
     """The name of one of the run's models stands for that model, with its settings. Any other text is a SPEC."""
     by_name = {spec.name: spec for spec in parse_specs(run_models)} if run_models else {}
+    for text in set(texts) - by_name.keys():
+        if renamed := [name for name, spec in by_name.items() if spec.kind == text]:
+            raise HitstreamError(f"The run has no model called {text!r}. {suggest(text, renamed)}")
     return parse_specs([by_name.get(text, text) for text in texts])
 
 

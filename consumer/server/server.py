@@ -116,4 +116,4 @@ class Server:
             log.error(why)
             self._impaired(why)
             if all(one.failed for one in self._models):
-                self._fatal = HitstreamError("No model is left to serve.")
+                self._fatal = HitstreamError(f"No model is left to serve. {error}")

@@ -177,6 +177,7 @@ def notify(
     run: RunName = DEFAULT_RUN,
 ) -> None:
     """Tell a running comparison that items are unavailable or available again, or that users are erased."""
+    from hitstream.consumer.folders import unattended_folders
     from hitstream.events import Announcement, Notice
     from hitstream.producers import notices
 
@@ -197,5 +198,9 @@ def notify(
         attributes.setdefault(name, []).append(value)
     target = kafka.open(run)
     make = partial(Announcement, attributes=attributes) if attributes else Notice
-    notices.notify(target, [make(kind, id.strip()) for id in given])
+    stream = notices.notify(target, [make(kind, id.strip()) for id in given])
     print(f"Sent {len(given):,} {kind} notice(s) to {target.events}.")
+    for folder in unattended_folders(stream) if kind == "erase" and stream else ():
+        print(
+            f"The erasure reaches {folder} only when its part runs again. If it will not, delete that folder."
+        )

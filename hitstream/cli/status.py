@@ -121,12 +121,14 @@ def _lines(run: str, found: "RunStatus") -> Iterator[str]:
         yield f"Worker {worker.name} at {worker.host}: {', '.join(worker.jobs) or 'no job'}."
     rows: list[tuple[str, str, str]] = []
     if relay := summary["relay"]:
-        lag = "" if relay["lag"] is None else f", {relay['lag']:,} records behind"
+        more = "" if relay["lag"] is None else f", {relay['lag']:,} records behind"
+        old = relay["skipped"].get("before_cut_over")
+        more += f", {old:,} left out as history" if old else ""
         rows.append(
             (
                 "relay",
                 relay["state"],
-                f"{relay['events']:,} events, {relay['dead_letters']:,} unreadable{lag}",
+                f"{relay['events']:,} events, {relay['dead_letters']:,} unreadable{more}",
             )
         )
     for name, model in summary["models"].items():

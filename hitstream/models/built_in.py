@@ -16,6 +16,8 @@ class BuiltIn:
     revision: ClassVar[int] = 1
     """Raise it with any change to the model's ranks or tables, and add a migration from the one before."""
     settings_type: ClassVar[type[Settings]] = Settings
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Those of a release before, where they differ. A model that was stored with them goes on with them."""
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
     """The values that `tune` tries for each setting."""
     baseline: ClassVar[bool] = False

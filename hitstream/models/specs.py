@@ -110,6 +110,12 @@ class Spec:
         given = {"name": self.name, **{name: self.settings[name] for name in self.given}, **settings}
         return replace(Spec.of(self.own or self.kind, **given), kind=self.kind)
 
+    def going_on_from(self, stored: Mapping[str, Any]) -> "Spec":
+        """With the defaults of the release that stored these settings, so that the same SPEC goes on from them."""
+        earlier = {} if self.own else self.model_type.earlier_defaults
+        left = {name: value for name, value in earlier.items() if name not in self.given}
+        return self.replace(**left) if left and left.items() <= stored.items() else self
+
     def build(self) -> Any:
         try:
             return self.model_type(**self.settings)

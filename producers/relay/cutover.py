@@ -10,7 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 from math import inf, nextafter
 from operator import attrgetter
 from statistics import median_low
@@ -71,7 +71,8 @@ def history_end(run: Run, history: Tail) -> float | None:
     """
     now = time.time()
     with closing(_backwards(run, history.stream)) as events:
-        times = list(islice((event.time for event in events if event.time <= now), LOOK_BACK))
+        orders = groupby(events, attrgetter("time", "user"))  # the lines of one count once
+        times = list(islice((at for (at, _), _ in orders if at <= now), LOOK_BACK))
     steps = [later - earlier for later, earlier in pairwise(times)]
     usual = median_low([step for step in steps if step > 0] or [0])
     leap = min(max(LEAP_STEPS * usual, SHORTEST_LEAP), ALWAYS_A_LEAP)

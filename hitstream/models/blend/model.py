@@ -156,6 +156,7 @@ class Blend(CompiledModel):
     kind = "blend"
     revision = 2
     settings_type = BlendSettings
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {"units": 32, "learn_rate": 0.15}
     search_space: ClassVar[Mapping[str, Sequence[Any]]] = {
         "units": (16, 32, 48, 64),
         "learn_rate": (0.05, 0.1, 0.15, 0.25),

@@ -16,10 +16,11 @@ from hitstream.consumer.model.consume import Checkpointing, consume
 from hitstream.consumer.model.terms import known_protocol, settle_protocol
 from hitstream.consumer.server import app
 from hitstream.consumer.server.loading import load_models
+from hitstream.consumer.server.served import named_in_run
 from hitstream.events import Block
 from hitstream.logs.generate import generate
 from hitstream.logs.sample import UserSample
-from hitstream.models.specs import parse_spec
+from hitstream.models.specs import parse_spec, parse_specs
 from hitstream.producers.notices import notify
 from hitstream.producers.replay import replay
 from hitstream.runs.roster import roster_of
@@ -142,6 +143,45 @@ def test_a_shards_checkpoint_in_a_shared_place_will_do_and_opens_without_kafka(
     ) as server:
         server.reached(7)
     assert "not the one that the run compares: the settings differ (slots is 64, not 8)" in caplog.text
+
+
+def test_the_same_command_goes_on_with_the_defaults_that_blend_began_with(embedded_run, caplog):
+    caplog.set_level("INFO")
+    write(embedded_run, clicks(*"abcabca"))
+    for text in ("blend,units=32,learn_rate=0.15", "blend"):
+        consume(embedded_run, parse_spec(text), Protocol(), checkpointing=Checkpointing())
+    for _ in range(2):
+        with answering(["blend"], embedded_run) as server:
+            server.reached(7)
+    assert caplog.text.count("blend resumes at event 7") == 3
+    with pytest.raises(hitstream.HitstreamError, match="units is 32, not 48"):
+        consume(embedded_run, parse_spec("blend,units=48"), Protocol(), checkpointing=Checkpointing())
+
+
+def test_a_checkpoint_of_another_model_takes_only_that_one_out_of_service(embedded_run):
+    write(embedded_run, clicks(*"abcabca"))
+    with answering(["markov", "popular"], embedded_run) as server:
+        server.reached(7)
+    with answering(["markov", "popular,half_life=9"], embedded_run) as server:
+        until(lambda: "half_life" in str(server.health()["models"]["popular"]["trouble"]))
+        until(lambda: server.call("/health").status == 200)
+
+
+def test_an_erasure_names_the_checkpoints_that_it_cannot_reach(embedded_run):
+    write(embedded_run, clicks(*"abc"), end=False)
+    with answering(["markov"], embedded_run) as stopped:
+        stopped.reached(3)
+    with answering(["popular"], embedded_run) as running:
+        running.reached(3)
+        said = command("notify", "erase", "ann", *where(embedded_run)).stdout
+    assert re.findall(r"serve/(\w+)/1 only when", said) == ["markov"]
+
+
+def test_a_kind_does_not_stand_for_a_model_that_the_run_calls_otherwise():
+    run = ["popular,half_life=50,name=trend", "markov,slots=8"]
+    assert named_in_run(["markov", "trend"], run) == parse_specs(run[::-1])
+    with pytest.raises(hitstream.HitstreamError, match=r"no model called 'popular'.*trend"):
+        named_in_run(["popular"], run)
 
 
 def test_users_whom_the_relay_leaves_out_get_productions_list(embedded, run_name):

@@ -152,6 +152,12 @@ def test_wrong_times_in_history_do_not_move_the_cut_over(live, wrong):
     assert live.items()[20 + len(wrong) :] == items(range(100, 130))
 
 
+def test_the_lines_of_one_order_with_a_wrong_time_are_one_wrong_time(live):
+    history(live, [*map(click, range(20)), *(click(n, user="wrong", ts=HOURS_23) for n in range(20, 50))])
+    live.send(map(click, range(100, 130)))
+    assert live.relay(30).relayed == 30
+
+
 def test_a_real_pause_at_the_end_of_history_repeats_nothing(live):
     records = [*map(click, range(20)), click(20, ts=HOURS_23)]
     history(live, records)

@@ -47,6 +47,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]!r}? {choices}" if nearest else choices
 
 
+def is_misspelt(one: str, other: str) -> bool:
+    """Whether one may be a slip for the other. `rating_4` is no slip for `rating_5`."""
+    one, other = one.casefold(), other.casefold()
+    alike = sorted(one) == sorted(other) or bool(get_close_matches(one, [other], cutoff=0.85))
+    return alike and re.findall(r"\d+", one) == re.findall(r"\d+", other)
+
+
 def flag(option: str) -> str:
     """An option as it is typed: `learn_delay` is `--learn-delay`."""
     return f"--{option.replace('_', '-')}"

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from difflib import get_close_matches
+from itertools import product
 from math import isfinite
 from typing import Any, Final, Literal, Self, get_args
 
 from hitstream.durations import parse_duration
-from hitstream.errors import HitstreamError, suggest
+from hitstream.errors import HitstreamError, is_misspelt, suggest
 
 Score = Literal["known-user", "known-context", "all"]
 Ties = Literal["together", "in-order"]
 DEFAULT_CUTOFFS: Final = (1, 5, 10, 20)
 MAX_CUTOFF: Final = 250
 """A rank is kept in one byte."""
-MISSPELT: Final = 0.75
-"""A type that no event has is taken for a slip if it is so like one that is not named."""
 DURATIONS: Final = ("learn_delay", "forget_after", "forget_items_after")
 """Seconds, which may be given as "10m" or as a `timedelta`."""
 EARLIER_DEFAULTS: Final = {"ties": "in-order"}
@@ -97,11 +95,10 @@ class Protocol:
                 raise HitstreamError(
                     f"{option} {','.join(wanted)} matches no event's type. {suggest(wanted[0], types[:50])}"
                 )
-            unnamed = {type.lower(): type for type in types if type not in wanted}
-            for absent in sorted(set(wanted).difference(types)):
-                if near := get_close_matches(absent.lower(), unnamed, 1, MISSPELT):
+            for absent, other in product(sorted({*wanted} - {*types}), sorted({*types} - {*wanted})):
+                if is_misspelt(absent, other):
                     raise HitstreamError(
-                        f"{option} {absent} matches no event's type. Did you mean {unnamed[near[0]]!r}? "
+                        f"{option} {absent} matches no event's type. Did you mean {other!r}? "
                         f"Correct it or leave it out. The types are: {', '.join(types[:50])}."
                     )
 

@@ -1,14 +1,13 @@
 """Noticing a stream on which a model works in vain: events arrive, and none is scored or none is learned."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hitstream.errors import is_misspelt
 from hitstream.events import UNSCORED, Block, Ranks
 from hitstream.prequential.engine import Prequential
 from hitstream.transport.results import Complaint
@@ -109,7 +108,11 @@ class Vitals:
             return None
         if not (types := sorted(filter(None, seen))):
             return "no event has a type"
-        if needed or self._arrived.events >= RAREST_TYPE or any(_alike(a, b) for a in wanted for b in types):
+        if (
+            needed
+            or self._arrived.events >= RAREST_TYPE
+            or any(is_misspelt(a, b) for a in wanted for b in types)
+        ):
             return f"no event has had the type {' or '.join(map(repr, wanted))}, only {', '.join(types):.200}"
         return None
 
@@ -118,9 +121,3 @@ def _of_types(block: Block, types: tuple[str, ...]) -> NDArray[np.bool_]:
     if not (types and block.type):
         return np.full(len(block), not types)
     return block.type.spread(np.fromiter(map(types.__contains__, block.type.values), np.bool_))
-
-
-def _alike(one: str, other: str) -> bool:
-    """Whether one may be the other misspelled. `rating_4` is not `rating_5` misspelled."""
-    same_digits = re.findall(r"\d+", one) == re.findall(r"\d+", other)
-    return same_digits and bool(get_close_matches(one.casefold(), [other.casefold()], cutoff=0.85))

@@ -48,9 +48,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def is_misspelt(one: str, other: str) -> bool:
-    """Whether one may be a slip for the other. `rating_4` is no slip for `rating_5`."""
-    one, other = one.casefold(), other.casefold()
-    alike = sorted(one) == sorted(other) or bool(get_close_matches(one, [other], cutoff=0.85))
+    """Whether one may be a slip for the other. `rating_4` is none for `rating_5`, nor `follow` for `unfollow`."""
+    one, other = (re.sub(r"[\W_]", "", word.casefold()) for word in (one, other))
+    near = abs(len(one) - len(other)) <= 1 and bool(get_close_matches(one, [other], cutoff=0.85))
+    alike = near or sorted(one) == sorted(other)
     return alike and re.findall(r"\d+", one) == re.findall(r"\d+", other)
 
 

@@ -67,11 +67,11 @@ class Experiment:
         if request.rival == model.name:
             raise Refused(400, "`rival` must be another model than `model`.", "rival")
         if request.rival is None:
-            served = as_ids(request.served)
+            served = list(dict.fromkeys(as_ids(request.served)))
             n, rival = request.n or len(served) or DEFAULT_N, SERVED
             incumbent = Answer([Item(item, None) for item in served], model.name, model.seq)
         else:
-            n, rival = request.n or DEFAULT_N, request.rival
+            n, rival = request.n or len(request.among or ()) or DEFAULT_N, request.rival
             incumbent = await self._answers.ask(
                 self._answers.model(rival, "rival"), query, n, request.explain
             )

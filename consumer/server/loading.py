@@ -25,9 +25,8 @@ def load_models(paths: Sequence[Path], named: Sequence[str], strict: bool = True
         if ":" not in saved["kind"]:
             return None
         for spec in own.values():
-            if spec.own and (
-                spec.name == saved.get("name") or saved["kind"].endswith(f":{spec.own.__name__}")
-            ):
+            classes = spec.kind.rpartition(":")[2], spec.model_type.__name__
+            if spec.name == saved.get("name") or saved["kind"].rpartition(":")[2] in classes:
                 return spec.own
         raise HitstreamError(
             f"The saved model is your own {saved['kind']}. Name its class too: serve FILE.py:CLASS --load …"
@@ -42,7 +41,9 @@ def load_models(paths: Sequence[Path], named: Sequence[str], strict: bool = True
         if names.count(name) > 1:
             raise HitstreamError(f"Two of the saved models are called {name!r}. Serve each on its own.")
     for text in reversed(named):
-        wanted = [m for m in models if m.name == text or (text in own and m.engine.spec.own is own[text].own)]
+        spec = own.get(text)
+        wanted = [model for model in models if model.name == (spec.name if spec else text)]
+        wanted = wanted or [model for model in models if spec and model.engine.spec.own is spec.own]
         if strict and not wanted:
             raise HitstreamError(f"No saved model is called {text!r}. {suggest(text, names)}")
         models = [*wanted, *(model for model in models if model not in wanted)]
@@ -65,7 +66,7 @@ def _files(path: Path) -> list[Path]:
     """The folder of `evaluate --save` holds a file for each model."""
     if (path / "summary.json").exists():
         raise HitstreamError(
-            f"{path} is a result folder, which holds no model. `evaluate --save DIR` writes those."
+            f"{path} is a result folder. Name a model's file, or a folder that only `evaluate --save` wrote to."
         )
     if not path.is_dir() or (path / LATEST).exists() or any(path.glob("*.claim")):
         return [path]

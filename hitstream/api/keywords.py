@@ -58,10 +58,11 @@ class Keywords:
 
 
 def _beginning(log: Log) -> float:
-    """A first time that lies over a day before the second may be a wrong clock's."""
+    """One user's time that lies over a day before all others may be a wrong clock's."""
     times = log.frame["time"]
-    second = times[min(times.search_sorted(times[0], "right"), len(times) - 1)]
-    return float(second if second - times[0] > SECONDS["d"] else times[0])
+    after = min(times.search_sorted(times[0], "right"), len(times) - 1)
+    is_stray = times[after] - times[0] > SECONDS["d"] and log.frame["user"][:after].n_unique() == 1
+    return float(times[after if is_stray else 0])
 
 
 def checked(name: str, value: Any, kind: Any) -> Any:

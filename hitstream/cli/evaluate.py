@@ -58,4 +58,4 @@ def evaluate(
         if save:
             trained = {name: one.trained for name, one in results.models.items() if one.trained}
             if others := save_models(trained, results.summary()["best"], save):
-                print(f"{save} also holds files of earlier runs: {', '.join(others)}.", file=sys.stderr)
+                print(f"{save} also holds other files: {', '.join(others)}.", file=sys.stderr)

@@ -82,10 +82,14 @@ def _copies(events: pl.DataFrame, column: str, answer: str) -> bool:
         value=pl.col(answer).cast(pl.String),
         new=pl.struct("user", answer).is_first_distinct(),
         returning=~pl.col("user").is_first_distinct(),
-    ).drop_nulls()
+        users_last=pl.col(column).shift().over("user").cast(pl.String),
+        streams_last=pl.col(column).shift().cast(pl.String),
+    ).drop_nulls(["cell", "value"])
     telling = rows.filter("new", "returning")
     if answer == "item":
-        by_chance = _holding(telling.with_columns(pl.col("value").shuffle(0)))
+        # A user's favourite, or the deal of the day, was in the cells before this event too.
+        others = pl.col("cell").shuffle(0), "users_last", "streams_last"
+        by_chance = max(_holding(telling.with_columns(cell=other)) for other in others)
         beyond = max(PARTLY_COPYING_SHARE * len(telling), LEAST_COPIES + 6 * by_chance**0.5)
         if _holding(telling) - by_chance >= beyond:
             return True

@@ -71,6 +71,14 @@ def test_one_early_clock_does_not_cancel_a_warm_up():
     assert evaluate(frame, "popular", score_from=timedelta(seconds=6400)).protocol.score_from_time == MIDNIGHT
 
 
+def test_a_warm_up_on_weekly_dates_counts_from_the_first():
+    frame = FRAME.with_columns(timestamp=MIDNIGHT + pl.int_range(1200) // 200 * 604_800)
+    assert (
+        evaluate(frame, "popular", score_from=timedelta(days=7)).protocol.score_from_time
+        == MIDNIGHT + 604_800
+    )
+
+
 def test_results_are_asked_by_name(results):
     assert (results.best, list(results), "repeat" in results) == ("repeat", ["popular", "repeat"], True)
     best, row = results[results.best], results.frame().row(1, named=True)

@@ -37,6 +37,15 @@ def test_served_lists_in_another_form_are_refused(cell):
         read_log(small_frame().with_columns(shown=pl.lit(cell)), served="shown")
 
 
+def test_served_lists_may_have_spaces_around_their_items():
+    assert read_log(small_frame().with_columns(shown=pl.lit("i1 | i2")), served="shown").columns("served")
+
+
+def test_an_opposite_type_is_no_slip():
+    events = [Event("ann", "tea", type="unsubscribe"), Event("ann", "jam", type="buy")]
+    assert "No event has the type 'subscribe'" in notes(events, "popular", score_on=["subscribe", "buy"])
+
+
 def test_a_misspelt_type_is_refused_beside_a_right_one_and_an_absent_one_is_named():
     events = [Event("ann", "tea", type="view"), Event("ann", "jam", type="buy")]
     with pytest.raises(HitstreamError, match=r"veiw matches no event's type. Did you mean 'view'"):

@@ -109,6 +109,15 @@ def test_a_column_that_often_holds_the_item_leaks_unless_that_is_chance(share, i
     assert leaks_of(frame.with_columns(user_last_viewed=column)) == ["user_last_viewed"] * leaks
 
 
+def test_a_favourite_and_a_deal_of_the_day_are_no_leaks_although_they_are_often_chosen():
+    frame, row = visits(5000, 500).with_columns(user=pl.int_range(5000) % 800), pl.int_range(5000)
+    known = {"ctx_favourite": pl.format("p{}", row % 800 % 500), "ctx_deal": pl.format("p{}", row // 200)}
+    chosen = pl.Series(np.random.default_rng(1).random(5000) < 0.2)
+    for name, cell in known.items():
+        item = pl.when(chosen).then(cell).otherwise("item")
+        assert leaks_of(frame.with_columns(cell.alias(name), item=item)) == []
+
+
 def test_the_items_category_leaks_although_no_item_comes_twice():
     category = pl.col("item").str.tail(1)
     frame = visits(100, 10**6).with_columns(item_category=category, user_last_category=category)

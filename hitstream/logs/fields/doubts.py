@@ -28,13 +28,13 @@ def check_ids(events: pl.DataFrame, mapping: FieldMapping) -> None:
 
 
 def _check_served(cells: pl.Series, items: pl.Series) -> None:
-    def names_an_item(lists: pl.Series) -> bool:
-        return not known.isdisjoint(lists.explode().drop_nulls().unique().to_list())
+    def items_in(lists: pl.Series) -> int:
+        return sum(map(known.__contains__, lists.explode().drop_nulls().str.strip_chars().to_list()))
 
     known = set(items.unique().to_list())
-    if not names_an_item(cells.str.split(BETWEEN)) and names_an_item(cells.str.extract_all(_PART)):
+    if items_in(cells.str.extract_all(_PART)) > 10 * items_in(cells.str.split(BETWEEN)):
         raise HitstreamError(
-            f"The cells of --served are lists in another form, such as {shorten(cells[0])!r}. "
+            f"The cells of --served are lists in another form, such as {shorten(cells[0].replace(BETWEEN, '|'))!r}. "
             "Part their items with |, or give a list column in JSON Lines or Parquet."
         )
 

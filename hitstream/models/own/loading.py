@@ -1,7 +1,6 @@
 """Finding a user's own model class, and checking it before anything starts."""
 
 import ast
-import json
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -65,12 +64,11 @@ def revision_of(model: Any) -> str:
         return f"version {version}"
     bases = [base for base in model.__mro__ if base.__module__.partition(".")[0] not in _NOT_THE_USERS]
     sources = [_source(base, base.__module__) for base in bases]
-    if RetrainedModel in model.__mro__:  # its fit may be a partial
-        bound = [getattr(model.fit, name, None) for name in ("args", "keywords")]
-        sources += [
-            _source(model, model.made_in),
-            json.dumps(bound, default=lambda value: type(value).__name__),
-        ]
+    if RetrainedModel in model.__mro__:
+        # Of what a partial binds, only plain values: a set's order, or loaded data, differs between processes.
+        bound = [*enumerate(getattr(model.fit, "args", ())), *getattr(model.fit, "keywords", {}).items()]
+        plain = [(name, value) for name, value in bound if isinstance(value, str | int | float)]
+        sources += [_source(model, model.made_in), repr(plain)]
     return f"source {sha256(repr(sources).encode()).hexdigest()[:12]}"
 
 

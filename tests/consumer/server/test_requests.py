@@ -191,7 +191,7 @@ def test_of_a_folder_the_latest_comparisons_best_answers_first(tmp_path):
     file, saved = small_file(tmp_path), tmp_path / "models"
     command("evaluate", file, "-m", "cp", "--save", saved)
     done = command("evaluate", file, "-m", "isgd,learn_rate=0.0001", "-m", "popular", "--save", saved)
-    assert "also holds files of earlier runs: cp." in done.stderr
+    assert "also holds other files: cp." in done.stderr
     assert [model.name for model in load_models([saved], [])] == ["popular", "cp", "isgd"]
 
 

@@ -197,6 +197,8 @@ def test_an_edit_of_the_file_that_wraps_a_fit_makes_another_model(tmp_path):
 
     assert revision(0, 1) == revision(1, 1) != revision(2, 5)
     assert len({Spec.of(Retrained(partial(scored, weight=weight))).revision for weight in (1, 5)}) == 2
+    tables = [{("a", "b"): 1, "c": 2}, {"c": 2, ("a", "b"): 1}]
+    assert len({Spec.of(Retrained(partial(scored, weight=table))).revision for table in tables}) == 1
 
 
 def test_schedules_and_settings_tell_models_apart():

@@ -5,7 +5,7 @@ from typing import Final
 
 from hitstream.consumer.exporter.health import ModelHealth
 from hitstream.consumer.exporter.summary import Fault, LiveModel, RelaySummary
-from hitstream.scoreboard.preference import Preference
+from hitstream.scoreboard.preference import Preference, clocks_disagree
 
 STREAM_FAULTS: Final = ("nothing_scored", "nothing_learned")
 """Those that a consumer finds itself."""
@@ -65,6 +65,8 @@ def interleaving_faults(preferences: Sequence[Preference], silence: float | None
     for found in preferences:
         if not found["balanced"]:
             advice = (
-                "Check that only `serve` writes to the impressions topic, and that none are filtered out."
+                "Send `time` with each request, from the clock that stamps the events, and give the model a new name."
+                if clocks_disagree(found)
+                else "Check that only `serve` writes to the impressions topic, and that none are filtered out."
             )
             yield Fault(kind="draft_unbalanced", model=found["a"], text=found["statement"], advice=advice)

@@ -81,7 +81,7 @@ HELP: Final = {
     "preference_low": "Lower end of the preference's interval, which holds however often one looks.",
     "preference_high": "Upper end of the preference's interval, which holds however often one looks.",
     "preference_verdict": "Whom visitors prefer: 1 for a, -1 for b, 0 while it is too early to tell.",
-    "draft_unbalanced": "1 if one side has picked first more often than a fair coin allows.",
+    "draft_unbalanced": "1 if one side has picked first more often than a fair coin allows, or if clocks disagree.",
     "judge_down": "1 if interleaved lists wait and the judge has not reported for 30 seconds.",
     "activity_time_seconds": "Unix time of the run's latest status or report.",
     "exporter_healthy": "1 while the exporter reads the run, hears from Kafka and can checkpoint.",

@@ -45,10 +45,14 @@ class Open(Struct, array_like=True, gc=False):
     def deadline(self) -> float:
         return self.sent + self.impression.window + min(self.impression.window, LATENESS)
 
-    def precedes(self, choice: Choice) -> bool:
+    def could_explain(self, choice: Choice) -> bool:
+        """By all but the event's own time."""
         shown = self.impression
-        in_window = 0 < choice.time - shown.time <= shown.window
-        return in_window and shown.seq <= choice.seq and self.sent <= choice.sent <= self.deadline
+        return (
+            shown.seq <= choice.seq
+            and self.sent <= choice.sent <= self.deadline
+            and choice.item in shown.items
+        )
 
     def outcome(self) -> int:
         teams = (
@@ -89,13 +93,20 @@ class Credits:
         return True
 
     def credit(self, choice: Choice) -> None:
-        latest = None
+        latest = mistimed = None
         for held in self._of_user.get(choice.user, ()):
-            is_later = latest is None or held.impression.time >= latest.impression.time
-            if is_later and held.precedes(choice) and choice.item in held.impression.items:
-                latest = held
+            if not held.could_explain(choice):
+                continue
+            if 0 < (after := choice.time - held.impression.time) <= held.impression.window:
+                latest = held if latest is None or held.impression.time >= latest.impression.time else latest
+            elif after <= 0 or choice.time > choice.sent + 1:  # otherwise it merely came after the window
+                mistimed = held
         if latest:
             latest.chosen |= 1 << latest.impression.items.index(choice.item)
+        if counted := latest or mistimed:
+            self.tallies[counted.impression.a, counted.impression.b].counts[
+                "timely" if latest else "mistimed"
+            ] += 1
 
     def erase(self, user: str, seq: int) -> None:
         """`seq` events came before the erasure. A list that a server drew after it is a stranger's."""

@@ -98,7 +98,7 @@ class _Judge:
             folder,
             sender,
         )
-        self._types = protocol.score_on if (protocol := known_protocol(run)) else ()
+        self._protocol = known_protocol(run)
         self._fresh_events = Freshness(ends[0], lambda: dict(reader.position.offsets)[0])
         self._fresh_impressions = Freshness(ends[1], lambda: receiver.offsets[0])
         self._credits, self._waiting, self._rejected = Credits(), deque[Waiting](), 0
@@ -132,6 +132,7 @@ class _Judge:
                 self._save()
                 save_at = now + max(REPORT_SECONDS, WORK_PER_SAVE * (time.monotonic() - now))
             if now >= report_at:
+                self._protocol = self._protocol or known_protocol(self._run)  # the first consumer settles it
                 self._report()
                 if isinstance(self._folder, SharedCheckpoints):
                     self._folder.tidy()
@@ -165,8 +166,8 @@ class _Judge:
         choices: Iterator[Choice] = map(
             Choice, count(block.first), block.time.tolist(), sent, block.user, block.item
         )
-        if self._types:
-            choices = compress(choices, map(self._types.__contains__, block.type or ()))
+        if self._protocol and (types := self._protocol.score_on):
+            choices = compress(choices, map(types.__contains__, block.type or ()))
         self._last_sent = min(*sent, now := time.time())  # a writer's clock may be ahead
         self._waiting.append(Waiting(self._last_sent, min(max(sent), now), list(choices)))
         self._waiting_choices += len(self._waiting[-1].choices)

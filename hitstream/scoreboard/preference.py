@@ -1,9 +1,9 @@
 """Which of two interleaved recommenders visitors prefer. Each impression is a paired outcome, as an event is in a
 comparison, so it gets the same verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf, log
-from typing import Final, Literal, TypedDict
+from typing import Any, Final, Literal, TypedDict
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from hitstream.scoreboard.groups import user_groups
 from hitstream.scoreboard.verdict import RHO, Evidence
 
 BALANCE_ALPHA: Final = 1e-4
-COUNTS: Final = ("wins", "losses", "ties", "erased", "cut_short", "a_first", "b_first")
+COUNTS: Final = ("wins", "losses", "ties", "erased", "cut_short", "a_first", "b_first", "timely", "mistimed")
+FEWEST_MISTIMED: Final = 100
 
 
 class Preference(TypedDict):
@@ -30,7 +31,12 @@ class Preference(TypedDict):
     a_first: int
     """Drafts in which `a` picked first."""
     b_first: int
+    timely: int
+    """Events that credited a list."""
+    mistimed: int
+    """Those that would have, but for their own time."""
     balanced: bool
+    """False if the draft or the clocks favour a side."""
     difference: float | None
     """Wins less losses, over all outcomes."""
     interval: list[float] | None
@@ -41,7 +47,7 @@ class Preference(TypedDict):
 
 class Tally:
     def __init__(self, counts: dict[str, int] | None = None, evidence: Evidence | None = None) -> None:
-        self.counts = counts or dict.fromkeys((*COUNTS, "open"), 0)
+        self.counts = dict.fromkeys((*COUNTS, "open"), 0) | (counts or {})
         self.evidence = evidence or Evidence.empty(1)
 
     def add(self, outcomes: Sequence[int], users: Sequence[str]) -> None:
@@ -53,7 +59,7 @@ class Tally:
     def preference(self, a: str, b: str, pairs: int) -> Preference:
         evidence, counts = self.evidence, self.counts
         difference, margin = evidence.difference().item(), np.maximum(*evidence.margins(pairs)).item()
-        balanced = is_balanced(counts["a_first"], counts["b_first"])
+        balanced = is_balanced(counts["a_first"], counts["b_first"]) and not clocks_disagree(counts)
         found: Preference = Preference(
             a=a,
             b=b,
@@ -75,6 +81,11 @@ def is_balanced(heads: int, tails: int) -> bool:
     return (heads - tails) ** 2 <= (n + RHO) * log((n + RHO) / (RHO * BALANCE_ALPHA**2))
 
 
+def clocks_disagree(counts: Mapping[str, Any]) -> bool:
+    """A click that seems older than its list goes to an earlier list or to none, which favours the steadier side."""
+    return bool(counts["mistimed"] >= max(FEWEST_MISTIMED, counts["timely"] / 2))
+
+
 def side(name: str) -> str:
     return "production" if name == "served" else name
 
@@ -82,6 +93,12 @@ def side(name: str) -> str:
 def _statement(found: Preference, needed: int) -> str:
     a, b, wins, losses = side(found["a"]), side(found["b"]), found["wins"], found["losses"]
     judged, interval = wins + losses + found["ties"], found["interval"]
+    if clocks_disagree(found):
+        return (
+            f"There is no verdict between {a} and {b}, at {wins:,} wins to {losses:,}: {found['mistimed']:,} of "
+            f"{found['mistimed'] + found['timely']:,} choices of a listed item have a time that does not "
+            "fit their list's."
+        )
     if not found["balanced"]:
         firsts = f"{a} picked first in {found['a_first']:,} lists, and {b} in {found['b_first']:,}"
         return f"The draft is not balanced, so it gives no verdict: {firsts}."

@@ -13,6 +13,7 @@ import pytest
 from hitstream import Event, Notice, Protocol, checkpoints
 from hitstream.consumer.exporter.collect import look
 from hitstream.consumer.interleaving import credit
+from hitstream.consumer.interleaving import judge as judging
 from hitstream.consumer.interleaving.credit import Choice, Credits
 from hitstream.consumer.interleaving.impressions import Impression, decode_impression
 from hitstream.consumer.model.terms import settle_protocol
@@ -23,7 +24,7 @@ from hitstream.transport.writer import EventWriter
 from tests.consumer.exporter.support import exporting, scrape
 from tests.consumer.server.support import started
 from tests.support import ROOT, hitstream
-from tests.transport.support import put, until, where, write
+from tests.transport.support import beside, put, until, where, write
 
 
 def impression(id="1", time=100, user="ann", items="pxyzw", teams="=ABBA", seq=10):
@@ -83,6 +84,44 @@ def test_an_event_credits_the_latest_list_that_held_its_item_and_a_repeated_reco
     assert [credits.add(one, one.time) for one in shown] == [True, True, True, False]
     credits.credit(Choice(10, 110, 110, "ann", "x"))
     assert outcomes(Credits.restored(credits.snapshot())) == {"losses": 1, "ties": 2}
+
+
+@pytest.mark.parametrize(("error", "balanced"), [(0, True), (-1, False), (3600, False)])
+def test_a_shop_clock_that_is_off_gives_no_verdict_to_the_steadier_side(error, balanced):
+    """Visitors click at random on four pages each. One side always offers the same item."""
+    credits, random = Credits(), Random(0)
+    for page in range(8000):
+        user, time = f"u{page // 4}", 100 + 2 * page
+        teams = random.choice(["AB", "BA"])
+        items = ["steady" if team == "A" else f"i{page}" for team in teams]
+        credits.add(impression(str(page), time, user, items, teams), time)
+        credits.credit(Choice(10, time + 0.1 + error, time + 0.2, user, random.choice(items)))
+    credits.close_before(1e12)
+    (found,) = credits.preferences()
+    assert (found["winner"], found["balanced"], "does not fit" in found["statement"]) == (
+        None,
+        balanced,
+        not balanced,
+    )
+
+
+def test_a_judge_that_starts_before_the_consumers_takes_up_their_scored_types(embedded_run, monkeypatch):
+    monkeypatch.setattr(judging, "REPORT_SECONDS", 0.1)
+    run, looks, known = embedded_run, [], judging.known_protocol
+    monkeypatch.setattr(judging, "known_protocol", lambda run: looks.append(known(run)) or looks[-1])
+    write(run, Block.of([Event("ann", "p", 1, type="view")]), end=False)
+    put(run, b"", topic=run.impressions)
+    with beside(lambda run: judging.judge(run, None, None), run):
+        until(lambda: looks)
+        settle_protocol(run, Protocol(score_on=("buy",)))
+        until(lambda: looks[-1])
+        put(run, msgspec.json.encode(impression(time=time.time(), seq=1)), topic=run.impressions)
+        write(
+            run,
+            Block.of([Event("ann", "x", time.time(), type=kind) for kind in ("view", "view", "buy")]),
+            end=False,
+        )
+        assert until(lambda: sum(found["timely"] for found in look(run)["interleaving"])) == 1
 
 
 def test_an_erasure_leaves_nothing_of_the_user_and_a_crawler_only_so_many_lists(monkeypatch):

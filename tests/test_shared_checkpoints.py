@@ -237,7 +237,8 @@ def test_a_consumer_takes_over_from_a_suspended_one_whose_late_work_undoes_no_er
     events[5] = hitstream.Event("to-be-erased", "i1", events[5].time)
     log = read_log(events)
     append(run, log, 0, 700)
-    store = open_store(place, read_tail(run).stream, "consume", "raisgd", "1-of-1")
+    stream = until(lambda: read_tail(run)).stream  # Kafka confirms a commit before readers can see it
+    store = open_store(place, stream, "consume", "raisgd", "1-of-1")
     first = processes.start(*command, *where(run))
     until(lambda: traces(store, b"to-be-erased") and len(results(run)) == 700, 300)
     other = processes.start("consume", "raisgd,factors=8", *command[2:], *where(run))

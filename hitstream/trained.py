@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hitstream import checkpoints
 from hitstream.checkpoints import Meta
@@ -14,19 +14,22 @@ from hitstream.prequential.engine import Prequential
 from hitstream.protocol import Protocol
 
 
+class Loaded(NamedTuple):
+    engine: Prequential
+    best_at: float
+    """The time at which it was saved as a comparison's best, or 0."""
+
+
 def load(path: str | Path, own: type | None = None) -> Any:
     """The model in a checkpoint file or a consumer's state folder, ready for `recommend` and `learn`.
 
     A file never chooses code to run, so for an own model, pass its class.
     """
-    return load_engine(path, lambda _: own)[0].runner.model_alone()
+    return load_engine(path, lambda _: own).engine.runner.model_alone()
 
 
-def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> tuple[Prequential, float]:
-    """With the time at which it was saved as a comparison's best, or 0.
-
-    `class_of` is given what was saved of the model's name, kind and settings, and may answer with an own class.
-    """
+def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> Loaded:
+    """`class_of` is given what was saved of the model's name, kind and settings, and may answer with an own class."""
     try:
         meta, arrays = checkpoints.load(path)
     except FileNotFoundError:
@@ -48,4 +51,4 @@ def load_engine(path: str | Path, class_of: Callable[[Meta], type | None]) -> tu
     if not engine.protocol.learn_delay:
         engine.finish()
     engine.planner.drop_waiting()  # those that still waited out --learn-delay
-    return engine, meta.get("best_at", 0)
+    return Loaded(engine, meta.get("best_at", 0))

@@ -151,17 +151,16 @@ class Follower:
                 if isinstance(error, Unreachable):
                     return
                 continue
+            if last.setup.model != name or not last.meta["model"]:
+                continue
             spec = self._spec.going_on_from(last.setup.settings)
             conflict = spec.identity(last.setup.protocol).conflict(last.setup.identity)
-            if last.setup.model == name and last.meta["model"]:
-                if named or not conflict:
-                    yield path, last
-                else:
-                    log.warning(f"This {name} is not the one that the run compares: {conflict}.")
+            if named or not conflict:
+                yield path, last
+            else:
+                log.warning(f"This {name} is not the one that the run compares: {conflict}.")
         if named:
-            log.warning(
-                f"No --start-from holds a state of {self._spec.name}, which starts from the first event."
-            )
+            log.warning(f"No --start-from holds a state of {name}, which starts from the first event.")
 
     def _usual_places(self, stream: str) -> Iterator[str | Path]:
         """Every shard learns every event, so the first will do, however many there are."""

@@ -32,8 +32,10 @@ def load_models(paths: Sequence[Path], named: Sequence[str], strict: bool = True
             f"The saved model is your own {saved['kind']}. Name its class too: serve FILE.py:CLASS --load …"
         )
 
-    folders = ([load_engine(file, class_of) for file in _files(path)] for path in paths)
-    engines = [engine for loaded in folders for engine, _ in sorted(loaded, key=lambda one: -one[1])]
+    engines: list[Prequential] = []
+    for path in paths:
+        loaded = [load_engine(file, class_of) for file in _files(path)]
+        engines += [one.engine for one in sorted(loaded, key=lambda one: -one.best_at)]
     usable = servable([engine.spec for engine in engines], strict=False)
     models = [ServedModel(engine) for engine in engines if engine.spec in usable]
     names = [model.name for model in models]

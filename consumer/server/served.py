@@ -24,7 +24,7 @@ def serving(protocol: Protocol) -> Protocol:
     )
 
 
-def named_in_run(texts: Sequence[str], run_models: Sequence[str]) -> list[Spec]:
+def named_in_run(texts: Sequence[str], run_models: Sequence[str | Spec]) -> list[Spec]:
     """The name of one of the run's models stands for that model, with its settings. Any other text is a SPEC."""
     by_name = {spec.name: spec for spec in parse_specs(run_models)} if run_models else {}
     for text in set(texts) - by_name.keys():

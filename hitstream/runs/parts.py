@@ -98,10 +98,8 @@ class Layout:
         if "serve" in self.file:
             options = self.file.values("serve") | self._fleeting("serve")
             options |= {"watch": self.file.path, "checkpoints": self.checkpoints}
-            named = (
-                named_in_run(options.pop("models"), [s.text for s in specs]) if "models" in options else None
-            )
-            served = named or servable(specs, strict=False)
+            names = options.pop("models", None)
+            served = servable(specs, strict=False) if names is None else named_in_run(names, specs)
             command = self._command("serve", options, *(spec.text for spec in served))
             yield Part(name="server", command=command, reads=self.run.events)
 

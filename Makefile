@@ -1,5 +1,5 @@
-# Each target builds what it needs in .venv. Only Python 3.11 or later must be there.
-PYTHON ?= python3
+# Each target builds what it needs in .venv. Only Python must be there: 3.14, since orjson and implicit have no wheel for 3.15.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PARALLEL := --numprocesses 2 --dist worksteal
 
@@ -20,12 +20,13 @@ test-lowest:
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
 	.venv-lowest/bin/pytest $(PARALLEL)
 
-# These two need micromamba, and the second qemu-user.
+# pip builds orjson here, which needs Rust.
 test-newest:
-	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-newest --override-channels --channel conda-forge python=3.15 pip
+	python3.15 -m venv --clear .venv-newest
 	.venv-newest/bin/pip install --quiet --no-compile .
 	cd .venv-newest && bin/hitstream demo --events 5000 --rate 5000 --model blend --model ipitf --listen 127.0.0.1:0
 
+# Needs micromamba and qemu-user.
 test-arm: .venv/with-hitstream
 	PATH="$(CURDIR)/$(BIN):$$PATH" tests/machines/arm.sh
 

@@ -5,7 +5,7 @@ x-often: &often {interval: 10s, timeout: 10s, retries: 6, start_period: 1m}
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -72,7 +72,7 @@ services:
     restart: unless-stopped
 
   grafana:
-    image: grafana/grafana:13.2.0
+    image: grafana/grafana:13.2.3
     environment:
       # Anyone on this machine may look. There is no account, so there is no password to guess.
       GF_AUTH_ANONYMOUS_ENABLED: "true"

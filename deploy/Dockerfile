@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t hitstream .
-FROM python:3.11.13-slim
+FROM python:3.14.8-slim
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY hitstream /source/hitstream

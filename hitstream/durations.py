@@ -29,7 +29,7 @@ def parse_time(given: Any, option: str) -> float:
     given = _from_numpy(given)
     try:
         time = datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise HitstreamError(f"{option}: {given!r} is not a time such as 2024-03-01T12:00:00Z.") from None
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 

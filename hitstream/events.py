@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, S
 from dataclasses import dataclass, field
 from datetime import date
 from numbers import Integral
-from typing import Any, Final, Generic, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Any, Final, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from hitstream.durations import parse_time
 from hitstream.errors import HitstreamError
 
-T = TypeVar("T")
 Codes = NDArray[np.int32]
 Context = Mapping[str, str]
 Attributes = Mapping[str, Sequence[str]]
@@ -158,7 +157,7 @@ def first_appearances(codes: NDArray[np.integer[Any]], size: int) -> tuple[Codes
 
 
 @dataclass(frozen=True, slots=True)
-class Column(Generic[T]):
+class Column[T]:
     """One value for each event: `values[codes[row]]`, or `values[row]` where there are no codes.
 
     With codes, every value is in use and they stand in order of first appearance (see `first_appearances`),
@@ -177,10 +176,10 @@ class Column(Generic[T]):
         """From one entry for each of `values` to one for each event."""
         return by_value if self.codes is None else by_value[self.codes]
 
-    def slice(self, start: int, stop: int) -> "Column[T]":
+    def slice(self, start: int, stop: int) -> Column[T]:
         return Column(self.values[start:stop]) if self.codes is None else self.take(np.arange(start, stop))
 
-    def take(self, rows: NDArray[np.integer[Any]]) -> "Column[T]":
+    def take(self, rows: NDArray[np.integer[Any]]) -> Column[T]:
         if self.codes is None:
             return Column([self.values[row] for row in rows.tolist()])
         distinct, codes = first_appearances(self.codes[rows], len(self.values))
@@ -211,7 +210,7 @@ class Block:
         }
         return cls(first, np.array([event.time for event in events], np.float64), **columns)
 
-    def slice(self, start: int, stop: int) -> "Block":
+    def slice(self, start: int, stop: int) -> Block:
         columns = {name: getattr(self, name) for name in ("user", "item", *DETAILS)}
         parts = {name: column and column.slice(start, stop) for name, column in columns.items()}
         return Block(self.first + start, self.time[start:stop], **parts)

@@ -25,7 +25,7 @@ class Identity:
     revision: Revision
     protocol: Protocol
 
-    def conflict(self, stored: "Identity") -> str | None:
+    def conflict(self, stored: Identity) -> str | None:
         """Why this model cannot go on from `stored`, as a phrase; None if it can.
 
         A built-in model goes on from its earlier revisions, and a setting that it has gained or lost since is no

@@ -131,7 +131,7 @@ class RunState:
             {name: model.facts() for name, model in self.models.items()}, self.problems(), self.finished
         )
 
-    def result(self, name: str) -> "ModelResult":
+    def result(self, name: str) -> ModelResult:
         from hitstream.evaluation.results import ModelResult  # with polars, which no consumer should load
 
         first, ranks = self.board.ranks(name)

@@ -68,5 +68,5 @@ def is_loopback(host: str) -> bool:
 def _names_loopback(header: bytes) -> bool:
     try:
         return is_loopback(urlsplit(b"//" + header).hostname.decode())  # type: ignore[union-attr]
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return False

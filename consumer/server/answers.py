@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
-from typing import Any, Final, TypeVar, cast
+from typing import Any, Final, cast
 
 from hitstream.consumer.server.requests import DEFAULT_N, Answer, Item, Recommend, Refused, Similar
 from hitstream.consumer.server.served import ServedModel, UnknownItem
@@ -13,7 +13,6 @@ from hitstream.errors import ModelError, raised_at, suggest
 from hitstream.events import Query, as_id, as_ids
 from hitstream.models.tables.filters import UnknownAttribute
 
-T = TypeVar("T")
 ANONYMOUS: Final = ""
 """No event has this user."""
 OWN_MODEL_SECONDS: Final = 5
@@ -67,7 +66,7 @@ class Answers:
         except (Exception, SystemExit) as error:
             raise self._failure(model, error) from None
         columns = ranking.items, ranking.scores or repeat(None), *filter(None, [ranking.reasons])
-        return Answer(list(map(Item, *columns)), model.name, seq)
+        return Answer(list(map(Item, *columns, strict=False)), model.name, seq)
 
     def _failure(self, model: ServedModel, error: BaseException) -> Refused:
         """An exception's own words may hold a user's id, so they are not logged."""
@@ -85,7 +84,7 @@ class _OwnThread:
     def __init__(self, model: ServedModel) -> None:
         self._model, self._thread, self._waiting = model, ThreadPoolExecutor(1), 0
 
-    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         if self._waiting >= MOST_WAITING:
             raise Refused(503, f"{self._model.name} is overloaded.")
         self._waiting += 1

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Final, TypeVar
+from typing import Final
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from hitstream.consumer.server.served import ServedModel
 
-M = TypeVar("M", Counter, Gauge)
 BUCKETS: Final = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
@@ -52,5 +51,5 @@ class Metrics:
     def _labelled(self, endpoint: str, status: int) -> tuple[Counter, Histogram]:
         return self._requests.labels(self._run, endpoint, status), self._seconds.labels(self._run, endpoint)
 
-    def _made(self, kind: type[M], name: str, help: str, *labels: str) -> M:
+    def _made[M: (Counter, Gauge)](self, kind: type[M], name: str, help: str, *labels: str) -> M:
         return kind(f"hitstream_serve_{name}", help, ["run", *labels], registry=self.registry)

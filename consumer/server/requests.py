@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Any, Final, TypeVar
+from typing import Annotated, Any, Final
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -22,7 +22,6 @@ DEFAULT_N: Final = 10
 Id = Annotated[str, Meta(max_length=MAX_ID_BYTES)] | int
 Ids = Annotated[list[Id], Meta(max_length=MAX_CELL_VALUES)]
 Attributes = Annotated[dict[str, Ids | Id], Meta(max_length=MAX_KEYS)]
-R = TypeVar("R", bound="ListRequest")
 
 
 class Refused(Exception):
@@ -89,7 +88,7 @@ class Problem(Struct):
     field: str | None = None
 
 
-def from_json(body: bytes, shape: type[R]) -> R:
+def from_json[R: ListRequest](body: bytes, shape: type[R]) -> R:
     try:
         return _decoder(shape).decode(body or b"{}")  # type: ignore[no-any-return]
     except msgspec.ValidationError as error:
@@ -98,7 +97,7 @@ def from_json(body: bytes, shape: type[R]) -> R:
         raise Refused(400, f"The body is not JSON: {error}", "body") from None
 
 
-def from_query_string(text: bytes, shape: type[R]) -> R:
+def from_query_string[R: ListRequest](text: bytes, shape: type[R]) -> R:
     """A list repeats its name or has commas. An object is JSON, or a name for each key: `where.category=hats`."""
     try:
         spread = "&".join(_spread(text.decode(), shape)) if b"," in text else text.decode()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from datetime import timedelta
 from numbers import Real
-from typing import Any, Final, Literal, TypeVar, get_origin, get_type_hints
+from typing import Any, Final, Literal, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -16,7 +16,6 @@ from hitstream.logs.options import LogOptions
 from hitstream.logs.read import read_log
 from hitstream.protocol import DURATIONS, Protocol
 
-Options = TypeVar("Options", LogOptions, Protocol)
 TABLES: Final = ("items", "users", "notices")
 _LENIENT: Final = ConfigDict(coerce_numbers_to_str=True)  # pandas numbers the columns that have no names
 
@@ -72,7 +71,9 @@ def checked(name: str, value: Any, kind: Any) -> Any:
         raise HitstreamError(f"{name}={value!r:.60} is refused. {error.errors()[0]['msg']}.") from None
 
 
-def _replaced(base: Options, kind: type[Options], given: Mapping[str, Any]) -> Options:
+def _replaced[Options: (LogOptions, Protocol)](
+    base: Options, kind: type[Options], given: Mapping[str, Any]
+) -> Options:
     if not isinstance(base, kind):
         raise HitstreamError(f"{base!r:.60} is no {kind.__name__}. Give its fields as keywords of their own.")
     changes = {}

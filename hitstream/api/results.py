@@ -37,7 +37,7 @@ class Results(plain.Results):
         """The name of the model that is ahead, whether or not it has a verdict. None if nothing was scored."""
         return self._summary["best"]
 
-    def __getitem__(self, name: str) -> "ModelFigures":
+    def __getitem__(self, name: str) -> ModelFigures:
         self.check_name(name)
         return ModelFigures(self, name)
 
@@ -143,7 +143,7 @@ class ModelFigures:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuned:
-    spec: "Spec"
+    spec: Spec
     """The chosen model, for `evaluate`."""
     trials: pl.DataFrame
     held_out: Results

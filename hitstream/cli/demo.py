@@ -67,7 +67,7 @@ def demo(
             keep_serving(supervisor, display)
 
 
-def _serve_the_best(results: "Results", supervisor: "Supervisor") -> str:
+def _serve_the_best(results: Results, supervisor: Supervisor) -> str:
     """It is trained once more, in this process. Says how to ask it."""
     from hitstream.consumer.listening import listening
     from hitstream.consumer.server.loading import train_models

@@ -141,7 +141,7 @@ def relay(
     print(f"{counts}.")
 
 
-def _registry(url: str | None, config: Path | None, stop: Event) -> "Registry | None":
+def _registry(url: str | None, config: Path | None, stop: Event) -> Registry | None:
     from hitstream.transport.cluster import read_properties
 
     if not url:

@@ -87,7 +87,7 @@ def _from_folders(folders: list[Path], output: OutputOptions) -> None:
     print(f"Open {out / REPORT_FILES[0]}.", file=sys.stderr)
 
 
-def _from_topics(run: "Run", state: Path | None, window: int, breakdown: LogOptions) -> "Results":
+def _from_topics(run: Run, state: Path | None, window: int, breakdown: LogOptions) -> Results:
     from hitstream.consumer.exporter.collect import collect
     from hitstream.runs.results import results_of_run
 

@@ -86,7 +86,7 @@ def run(
                 keep_serving(supervisor, display)
 
 
-def keep_serving(supervisor: "Supervisor", display: "Display") -> None:
+def keep_serving(supervisor: Supervisor, display: Display) -> None:
     sys.stdout.flush()
     display.say(f"Still serving {supervisor.address} until Ctrl-C.")
     supervisor.serve()
@@ -95,13 +95,13 @@ def keep_serving(supervisor: "Supervisor", display: "Display") -> None:
 @contextmanager
 def racing(
     ctx: typer.Context,
-    read: "Callable[[], Log]",
+    read: Callable[[], Log],
     options: RunOptions,
     output: OutputOptions,
     rules: ProtocolOptions,
     kafka: KafkaOptions,
-    display: "Display",
-) -> Iterator["Supervisor"]:
+    display: Display,
+) -> Iterator[Supervisor]:
     """Once all parts are in place and the replay has begun."""
     from hitstream.evaluation.evaluate import check_log
     from hitstream.models.specs import parse_specs

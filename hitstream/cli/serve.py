@@ -152,7 +152,7 @@ def judge(
     judge_run(place, state, shared)
 
 
-def _specs(texts: list[str] | None, typed: bool, file: RunFile | None) -> list["Spec"]:
+def _specs(texts: list[str] | None, typed: bool, file: RunFile | None) -> list[Spec]:
     from hitstream.consumer.server.served import named_in_run, servable
 
     if not texts:

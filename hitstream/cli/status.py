@@ -99,7 +99,7 @@ def tail(
     sys.stdout.buffer.flush()
 
 
-def _open(ctx: typer.Context, kafka: KafkaOptions, name: str) -> "Run":
+def _open(ctx: typer.Context, kafka: KafkaOptions, name: str) -> Run:
     if not kafka.given and (file := ctx.meta.get(FILE)):
         raise HitstreamError(
             f"The run is not up, and its file names no broker. Start it: hitstream up {file.path}"
@@ -109,7 +109,7 @@ def _open(ctx: typer.Context, kafka: KafkaOptions, name: str) -> "Run":
     return run
 
 
-def _lines(run: str, found: "RunStatus") -> Iterator[str]:
+def _lines(run: str, found: RunStatus) -> Iterator[str]:
     summary = found.summary
     yield f"Run {run}: {summary['events'] or 0:,} events."
     if found.parts:

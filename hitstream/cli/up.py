@@ -131,7 +131,7 @@ def up(
         raise HitstreamError(f"It had given up on {', '.join(part.name for part in running.given_up)}.")
 
 
-def _join(layout: "Layout", specs: "list[Spec]", say: Say) -> "Worker | Alone | None":
+def _join(layout: Layout, specs: list[Spec], say: Say) -> Worker | Alone | None:
     from hitstream.prequential.preparing import prepare
     from hitstream.runs.workers.alone import Alone
     from hitstream.runs.workers.worker import Worker
@@ -143,8 +143,8 @@ def _join(layout: "Layout", specs: "list[Spec]", say: Say) -> "Worker | Alone | 
 
 
 def _checked(
-    file: RunFile, run: "Run", kafka: KafkaOptions, listen: str | None, scratch: Path | None, say: Say
-) -> "Layout":
+    file: RunFile, run: Run, kafka: KafkaOptions, listen: str | None, scratch: Path | None, say: Say
+) -> Layout:
     """Refuse whatever can be refused before any part starts."""
     from hitstream.checkpoints.shared import check_place
     from hitstream.consumer.listening import listening
@@ -236,8 +236,8 @@ def _group(group: Any, values: dict[str, Any]) -> Any:
 
 
 def _with_new_models(
-    ctx: typer.Context, running: "Up", layout: "Layout", say: Say
-) -> Iterator["LiveSummary | None"]:
+    ctx: typer.Context, running: Up, layout: Layout, say: Say
+) -> Iterator[LiveSummary | None]:
     """A model that is added to the file joins. A slip in the file must not end the run."""
     from hitstream.models.specs import parse_specs
 

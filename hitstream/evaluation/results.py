@@ -103,7 +103,7 @@ class ModelResult(ModelFacts):
     """The users' groups, one for each rank, for events whose users are no longer known."""
     lists: Lists = field(default_factory=dict, repr=False)
     """A sample of them."""
-    trained: "Trained | None" = field(default=None, repr=False)
+    trained: Trained | None = field(default=None, repr=False)
 
     def hit_rate(self, cutoff: int) -> float | None:
         """None if no event was scored."""

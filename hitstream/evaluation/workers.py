@@ -91,7 +91,7 @@ class Workers:
                 wait_for(schedule.workers, GRACE_SECONDS)
         return [schedule.outcomes[number] for number in range(len(passes))]
 
-    def _watch(self, schedule: "_Schedule") -> None:
+    def _watch(self, schedule: _Schedule) -> None:
         """Until all have ended. A worker whose model hangs is replaced, so that the other models go on."""
         replaced: set[int] = set()
         while any(worker.is_alive() for worker in schedule.workers):

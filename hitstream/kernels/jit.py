@@ -7,7 +7,7 @@ counting, which would otherwise cost more than the arithmetic of an event.
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -16,7 +16,6 @@ from numba.core import event
 from hitstream.kernels.cache import FOLDER, FunctionCache
 from hitstream.kernels.linking import ForCallers
 
-F = TypeVar("F", bound=Callable[..., Any])
 SUPPLIED: Any = None
 """Stands for a function that a template calls, until `specialised` supplies it."""
 int64: Any = np.int64
@@ -44,29 +43,29 @@ def record_type(fields: list[tuple[str, str]], align: bool = False) -> np.dtype[
     return np.dtype((_PlainRecord, kind)) if PLAIN else kind
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use, keep the result on disk, and run without the GIL."""
     if PLAIN:  # compiled code does not warn of overflows either
         return np.errstate(all="ignore")(function)
     return cast(F, _cached(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """For a function that only compiled code calls. It becomes part of its callers, and of their cache."""
     return cast(F, _jit(function, forceinline=True, no_cpython_wrapper=True, pipeline_class=ForCallers))
 
 
-def subroutine(function: F) -> F:
+def subroutine[F: Callable[..., Any]](function: F) -> F:
     """For a large function that only compiled code calls, from several places: one cached copy serves them all."""
     return cast(F, _cached(function, no_cpython_wrapper=True, pipeline_class=ForCallers))
 
 
-def inlined_view(function: F) -> F:
+def inlined_view[F: Callable[..., Any]](function: F) -> F:
     """`inlined`, for a function that returns part of an array, which numba allows only before it checks types."""
     return cast(F, _jit(function, inline="always"))
 
 
-def specialised(template: F, name: str, **callees: Callable[..., Any]) -> F:
+def specialised[F: Callable[..., Any]](template: F, name: str, **callees: Callable[..., Any]) -> F:
     """A copy of `template` in which the global names in `callees` mean the given compiled functions.
 
     numba would take them as arguments or from a closure too, but could not cache the result.
@@ -76,7 +75,7 @@ def specialised(template: F, name: str, **callees: Callable[..., Any]) -> F:
     return cast(F, copy)
 
 
-def entry_point(function: F, *arguments: Any) -> F:
+def entry_point[F: Callable[..., Any]](function: F, *arguments: Any) -> F:
     """A compiled function for arguments of just these types. A call then skips numba's slow look at each array."""
     if PLAIN:
         return function

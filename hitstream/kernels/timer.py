@@ -1,6 +1,5 @@
 """`time.perf_counter_ns` for compiled code: CPython's own C function, which every system has and needs no GIL."""
 
-import sys
 import time
 from typing import Any
 
@@ -12,11 +11,6 @@ from hitstream.kernels.simd import I32, I64, instruction
 
 
 def _emit_read(_: Any, builder: Any) -> Any:
-    if sys.version_info < (3, 13):
-        read = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(I64, []), "_PyTime_GetPerfCounter"
-        )
-        return builder.call(read, [])
     kind, reading = ir.FunctionType(I32, [I64.as_pointer()]), cgutils.alloca_once(builder, I64)
     builder.call(cgutils.get_or_insert_function(builder.module, kind, "PyTime_PerfCounterRaw"), [reading])
     return builder.load(reading)

@@ -38,7 +38,7 @@ class AttributeTable:
     """The frame before that."""
 
     @classmethod
-    def read(cls, part: str, path: Any, options: LogOptions) -> "AttributeTable":
+    def read(cls, part: str, path: Any, options: LogOptions) -> AttributeTable:
         hints = separate(getattr(options, part) or (), ())[:1]
         hints += [hint.rpartition(".")[2] for hint in hints]
         # Naming columns helps to find the header.
@@ -64,7 +64,7 @@ class AttributeTable:
         )
         return found._as_products() if part == "item" else found
 
-    def _as_products(self) -> "AttributeTable":
+    def _as_products(self) -> AttributeTable:
         title = title_of(self.frame.columns[1:])
         others = [cells for cells in self.frame.drop("item") if cells.name != title]
         bands = {cells.name: found for cells in others if (found := banded(cells)) is not None}
@@ -78,7 +78,7 @@ class AttributeTable:
             bands={name: self.frame[name].count() - cells.count() for name, cells in bands.items()},
         )
 
-    def unbanded(self) -> "AttributeTable":
+    def unbanded(self) -> AttributeTable:
         return self if self.written is None else replace(self, frame=self.written)
 
     def offered(self, options: LogOptions) -> list[str]:
@@ -87,7 +87,7 @@ class AttributeTable:
         named = {column for name in options.named_columns() for column in matches(name, columns)}
         return [name for name in columns if name in named or name not in (self.title, *self.unique)]
 
-    def select(self, details: dict[str, str]) -> "AttributeTable":
+    def select(self, details: dict[str, str]) -> AttributeTable:
         """With one row for each id, and the `details` that it has in place of its columns."""
         cells = {part: col(name) for part, name in details.items() if name in self.frame.columns[1:]}
         table = self.frame.select(self.part, **cells)

@@ -250,7 +250,7 @@ class CompiledModel(BuiltIn, ABC):
             self.state, self._room = carried_over(self.state, self.allocate(room)), room
 
     def _room_for(self, steps: int, fullest: float = 1) -> Sizes:
-        pairs = zip(map(add, self.sizes(steps), _LENT), self._room, strict=True)
+        pairs = zip(map(add, self.sizes(steps), _LENT, strict=True), self._room, strict=True)
         return Sizes(*[room if need <= fullest * room else need + need // 2 + 1 for need, room in pairs])
 
     def _clear_rows(self, size: str, rows: NDArray[np.intp]) -> None:

@@ -24,6 +24,6 @@ MODELS: Final = {
 DEFAULT_SET: Final = ("raisgd", "ipitf", "popular", "repeat", "itemknn", "blend")
 
 
-def built_in(kind: str) -> "type[BuiltIn]":
+def built_in(kind: str) -> type[BuiltIn]:
     model: type[BuiltIn] = resolve_name(f"hitstream.models.{MODELS[kind]}")
     return model

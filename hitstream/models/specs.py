@@ -35,7 +35,7 @@ class Spec:
     revision: int | str = 1
 
     @classmethod
-    def of(cls, model: str | type, /, name: str | None = None, **given: Any) -> "Spec":
+    def of(cls, model: str | type, /, name: str | None = None, **given: Any) -> Spec:
         """From a built-in model's name, an own class or its place, or a service's address, and settings."""
         if (
             isinstance(model, type)
@@ -105,12 +105,12 @@ class Spec:
         renamed = self.name != _usual_name(self.kind, self.own)
         return ",".join([self.kind, *self._chosen(), *([f"name={_written(self.name)}"] if renamed else [])])
 
-    def replace(self, **settings: Any) -> "Spec":
+    def replace(self, **settings: Any) -> Spec:
         """With other settings, or another `name`."""
         given = {"name": self.name, **{name: self.settings[name] for name in self.given}, **settings}
         return replace(Spec.of(self.own or self.kind, **given), kind=self.kind)
 
-    def going_on_from(self, stored: Mapping[str, Any]) -> "Spec":
+    def going_on_from(self, stored: Mapping[str, Any]) -> Spec:
         """With the defaults of the release that stored these settings, so that the same SPEC goes on from them."""
         earlier = {} if self.own else self.model_type.earlier_defaults
         left = {name: value for name, value in earlier.items() if name not in self.given}
@@ -184,7 +184,7 @@ def _value(text: str) -> Any:
     for read in (lambda word: _WORDS[word.lower()], int, float, json.loads):
         try:
             return read(text)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             continue
     return text
 

@@ -92,7 +92,7 @@ class _Progress(threading.Thread):
         self.say, self.doing = say, ""
         self._shown, self._over = "", threading.Event()
 
-    def __enter__(self) -> "_Progress":
+    def __enter__(self) -> _Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -147,7 +147,7 @@ def _is_suspended(spec: Spec) -> bool:
         return (
             psutil.Process(int(_mark(spec).with_suffix(".pid").read_text())).status() == psutil.STATUS_STOPPED
         )
-    except (OSError, ValueError, psutil.Error):
+    except OSError, ValueError, psutil.Error:
         return False
 
 

@@ -67,7 +67,7 @@ class Table:
     grouped: bool = False
     """A reader sees a table for each value of the first column."""
 
-    def groups(self) -> dict[str, "Table"]:
+    def groups(self) -> dict[str, Table]:
         """By caption."""
         if not self.grouped:
             return {"": self}

@@ -47,7 +47,7 @@ class Plan:
 
 
 @contextmanager
-def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator["Supervisor"]:
+def supervise(plan: Plan, say: Callable[[str], None]) -> Iterator[Supervisor]:
     """Whichever way the block ends, no process and no file is left behind."""
     with ExitStack() as stack:
         run = plan.run

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from pathlib import Path
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -17,7 +17,6 @@ from confluent_kafka.admin import AdminClient
 from hitstream.errors import HitstreamError, Unreachable
 from hitstream.transport.brokers import BrokerKind, kind_of, with_iam
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS: Final = 8
@@ -142,7 +141,7 @@ class Cluster:
                 )
         return self._id
 
-    def persist(self, doing: str, call: Callable[[], T]) -> T:
+    def persist[T](self, doing: str, call: Callable[[], T]) -> T:
         """Repeat a call, whose timeout is `patience`, for as long as its errors are those of an outage."""
         wait = Wait(self, doing)
         while True:
@@ -197,7 +196,7 @@ class Cluster:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = error
 
-    def _client(self, kind: Callable[..., T], tuning: Mapping[str, Any], needed: Mapping[str, Any]) -> T:
+    def _client[T](self, kind: Callable[..., T], tuning: Mapping[str, Any], needed: Mapping[str, Any]) -> T:
         own = {"bootstrap.servers": self.broker, "error_cb": self._hear}
         try:
             return kind({**COMMON, **tuning, **self._settings, **needed, **own})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from hitstream.transport import memory
 from hitstream.transport.blocks.events import EventBlock, decode
@@ -12,7 +12,6 @@ from hitstream.transport.receiver import Receiver
 from hitstream.transport.records import EventRecord, Marker
 from hitstream.transport.topics import Run
 
-T = TypeVar("T")
 Numbered = EventRecord | EventBlock | Marker
 
 
@@ -81,12 +80,12 @@ class TailWatcher:
         self._receiver.close()
 
 
-def _look(run: Run, look: Callable[[Receiver, int, int], T]) -> T:
+def _look[T](run: Run, look: Callable[[Receiver, int, int], T]) -> T:
     with closing(short_reader(run, run.events)) as receiver:
         return _look_with(receiver, look)
 
 
-def _look_with(receiver: Receiver, look: Callable[[Receiver, int, int], T]) -> T:
+def _look_with[T](receiver: Receiver, look: Callable[[Receiver, int, int], T]) -> T:
     while True:
         span = receiver.span()
         try:

@@ -13,7 +13,7 @@ import logging
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any, Final, Literal, TypeVar
+from typing import Any, Final, Literal
 
 import msgspec
 from confluent_kafka import Message
@@ -26,8 +26,6 @@ from hitstream.transport.receiver import Receiver, one_off_reader
 from hitstream.transport.records import MALFORMED, NoticeRecord, as_notice, encode, notice_record
 from hitstream.transport.sender import Sender
 from hitstream.transport.topics import Run, ensure_topic, is_visible
-
-T = TypeVar("T")
 
 HISTORY: Final = b"history"
 REPLAYED: Final = b"replayed"
@@ -91,7 +89,7 @@ def entries(run: Run) -> Iterator[tuple[bytes, bytes]]:
                 yield from ((m.key() or b"", m.value() or b"") for m in messages if m.partition() == 0)
 
 
-def latest(run: Run, keys: Sequence[bytes], shape: type[T]) -> T | None:
+def latest[T](run: Run, keys: Sequence[bytes], shape: type[T]) -> T | None:
     if is_visible(run.cluster, run.positions):
         with closing(one_off_reader(run, run.positions)) as receiver:
             for message in newest_first(receiver):
@@ -140,7 +138,7 @@ def newest_first(receiver: Receiver, before: int | None = None) -> Iterator[Mess
         end, reach = start, min(reach * 8, 100_000)
 
 
-def _decoded(value: bytes | None, shape: type[T]) -> T | None:
+def _decoded[T](value: bytes | None, shape: type[T]) -> T | None:
     with suppress(*MALFORMED):
         return msgspec.json.decode(value or b"", type=shape)
     return None

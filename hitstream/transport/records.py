@@ -113,7 +113,7 @@ def as_records(block: Block, stream: str = "", first: int = 0, live: bool = Fals
         *(repeat(None) if column is None else column for column in details),
         repeat(live),
     ]
-    return map(EventRecord, *columns)
+    return map(EventRecord, *columns, strict=False)
 
 
 def encode_block(block: Block, stream: str, first: int, live: bool = False) -> list[bytes]:

@@ -61,7 +61,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     def identity(self) -> Identity:
         return Identity(self.type, self.settings, self.revision, self.protocol)
 
-    def conflict(self, stored: "Setup") -> str | None:
+    def conflict(self, stored: Setup) -> str | None:
         """Why this consumer cannot go on where `stored` left off, as a phrase; None if it can."""
         for term, said in _TERMS.items():
             if getattr(stored, term) != getattr(self, term):

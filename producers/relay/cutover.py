@@ -88,7 +88,7 @@ def carried_by_history(run: Run, stream: str, before: int | None) -> frozenset[s
     return frozenset(named | {"type" for event in events if event.type}) if events else None
 
 
-def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord, None, None]:
+def _backwards(run: Run, stream: str, before: int | None = None) -> Generator[EventRecord]:
     with closing(short_reader(run, run.events)) as receiver:
         for message in newest_first(receiver, before):
             yield from (event for event in events_in(decode(message.value()))[::-1] if event.stream == stream)

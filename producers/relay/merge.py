@@ -3,12 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from math import inf, nan
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 MARK: Final = np.dtype([("time", "f8"), ("sent", "f8"), ("arrived", "f8"), ("offset", "i8"), ("bytes", "i8")])
 """Of one record: its event's time (NaN if it has none), Kafka's timestamp, and when it reached the merge."""
@@ -16,7 +14,7 @@ LEAP_SECONDS: Final = 60
 """A time that is this far ahead of the one before it is judged by the one after it."""
 
 
-class Merge(Generic[T]):
+class Merge[T]:
     """Holds a record until every other partition has come as far, or until it has waited `max_wait` seconds.
 
     Partitions that are still catching up are always waited for.

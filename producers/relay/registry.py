@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 from urllib.parse import urlsplit
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
@@ -18,7 +18,6 @@ from hitstream.producers.relay.framing import FRAME_BYTES, Decoded, is_framed
 from hitstream.producers.relay.protobuf import ProtobufDecoder
 from hitstream.transport.cluster import REMIND_SECONDS, Stopped
 
-T = TypeVar("T")
 Decoder = Callable[[bytes], Any]
 
 NO_SUCH_SCHEMA: Final = {40401, 40402, 40403}
@@ -133,7 +132,7 @@ class Registry:
         elif not self._uncached.get_subjects():
             raise LookupError("it has no schemas at all")
 
-    def _persist(self, call: Callable[[], T]) -> T:
+    def _persist[T](self, call: Callable[[], T]) -> T:
         said = None
         while True:
             try:

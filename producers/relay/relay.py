@@ -49,7 +49,7 @@ class Relay:
     since: float | None
     """The time from which live events are taken."""
     dead_letters: str
-    registry: "Registry | None" = None
+    registry: Registry | None = None
     change_fields: bool = False
     """Whether the options may change how the run's records have been read."""
 

@@ -55,7 +55,7 @@ def read_rows(messages: list[Message], decoded: Decoded, sent: Sequence[float], 
             str(error) if has_fields(v) else "The record is not a JSON object." for v in decoded.values
         ]
         unread = (decoded.reasons.get(place, reason) for place, reason in enumerate(reasons))
-        return Rows(list(map(Unreadable, messages, unread)), times)
+        return Rows(list(map(Unreadable, messages, unread, strict=True)), times)
 
     events = list(as_records(batch.events))
     starts = np.flatnonzero(np.diff(batch.records, prepend=-1))

@@ -1,4 +1,4 @@
-"""Apache Kafka in KRaft mode on loopback, from the jars on Maven Central. Needs Java 17 and Maven.
+"""Apache Kafka in KRaft mode on loopback, from the jars on Maven Central. Needs Java 25 and Maven.
 
 By hand, `python -m tests.kafka.cluster` prints an address and serves until Ctrl-C. With that address in
 HITSTREAM_TEST_BROKER, the tests use it and start no broker of their own.
@@ -22,7 +22,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 POM = Path(__file__).with_name("pom.xml")
-MAVEN_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
+MAVEN_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
 COPY_JARS = f"{MAVEN_PLUGIN}:copy-dependencies"
 CLUSTER_ID = "aGl0c3RyZWFtLXRlc3RzIQ"
 START_SECONDS = 180
@@ -223,7 +223,7 @@ if __name__ == "__main__":
     parser.add_argument("--fast", action="store_true", help="give the JVM its full compiler and more heap")
     options = parser.parse_args()
     if not can_run():
-        sys.exit("This needs java (17 or later) and mvn on the PATH.")
+        sys.exit("This needs java (25 or later) and mvn on the PATH.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Cluster(options.brokers, fast=options.fast) as cluster:
         print(cluster.address, flush=True)

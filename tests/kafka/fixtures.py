@@ -36,7 +36,7 @@ def run_name():
 def own_cluster(*arguments, **options):
     """A `Cluster` for a test that stops brokers, or needs them set up in its own way."""
     if not can_run():
-        missing("Apache Kafka needs Java 17 and Maven here (the shared broker can also run in Docker)")
+        missing("Apache Kafka needs Java 25 and Maven here (the shared broker can also run in Docker)")
     with Cluster(*arguments, **options) as cluster:
         yield cluster
 
@@ -44,7 +44,7 @@ def own_cluster(*arguments, **options):
 @contextmanager
 def own_registry():
     if not registry.can_run():
-        missing("The schema registry needs Java 17 and Maven")
+        missing("The schema registry needs Java 25 and Maven")
     with registry.SchemaRegistry() as started:
         yield started
 

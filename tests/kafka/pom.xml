@@ -10,13 +10,13 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.1</version>
+      <version>4.4.0</version>
     </dependency>
     <dependency>
       <!-- For kafka-consumer-groups, which needs nothing that the broker does not bring. -->
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
-      <version>4.3.1</version>
+      <version>4.4.0</version>
       <exclusions>
         <exclusion>
           <groupId>*</groupId>

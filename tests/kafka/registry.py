@@ -1,4 +1,4 @@
-"""Apicurio Registry on loopback, from Maven Central. It speaks Confluent's API, and needs Java 17 and Maven."""
+"""Apicurio Registry on loopback, from Maven Central. It speaks Confluent's API, and needs Java 25 and Maven."""
 
 import shutil
 import socket

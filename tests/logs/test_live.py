@@ -140,7 +140,8 @@ def test_no_record_stops_the_stream_or_gives_an_event_that_readers_reject(record
         (b"{not json", "not a JSON object"),
         (b"[1]", "not a JSON object"),
         (b'{"user": "\xff", "item": "hat", "ts": 1}', "not a JSON object"),
-        (b'{"a":' * 50_000 + b"1" + b"}" * 50_000, "not a JSON object"),
+        (b'{"a":' * 5000 + b"1" + b"}" * 5000, "no user"),
+        (b'{"a":' + b"[" * 250_000 + b"]" * 250_000 + b"}", "not a JSON object"),  # deeper than the stack
         ({}, "no user"),
         (click(1, user=" "), "no user"),
         (click(1, item=["a", "b"]), "--item 'item[]'"),

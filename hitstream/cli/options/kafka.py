@@ -58,7 +58,7 @@ class KafkaOptions:
     def given(self) -> bool:
         return bool(self.broker or self.kafka_config)
 
-    def cluster(self) -> "Cluster":
+    def cluster(self) -> Cluster:
         from hitstream.transport.cluster import Cluster, read_properties
 
         properties = read_properties(self.kafka_config) if self.kafka_config else {}
@@ -68,14 +68,14 @@ class KafkaOptions:
         show_messages()
         return Cluster(broker, properties)
 
-    def open(self, run: str, cluster: "Cluster | None" = None) -> "Run":
+    def open(self, run: str, cluster: Cluster | None = None) -> Run:
         from hitstream.transport.topics import Run
 
         names = (self.events_topic, self.results_topic, self.group_prefix, self.transactional_id)
         named = Run.named(cluster or self.cluster(), run, *names, positions=self.position_topic)
         return replace(named, blocks=self.records == "blocks", is_ours=has_lease)
 
-    def on_own_broker(self, address: str) -> "KafkaOptions":
+    def on_own_broker(self, address: str) -> KafkaOptions:
         """Nobody else reads a command's own broker, so its records are blocks unless the user says otherwise."""
         return replace(self, broker=address, records=self.records or "blocks")
 

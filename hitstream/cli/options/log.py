@@ -101,7 +101,7 @@ class ReadOptions:
     def options(self) -> LogOptions:
         return LogOptions(**asdict(self))
 
-    def read(self, path: Path, options: LogOptions | None = None) -> "Log":
+    def read(self, path: Path, options: LogOptions | None = None) -> Log:
         from hitstream.logs.read import read_log
 
         log = read_log(path, options or self.options())

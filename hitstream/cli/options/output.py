@@ -48,7 +48,7 @@ class OutputOptions:
         if self.out:
             check_folder(self.out, FILES, self.overwrite)
 
-    def finish(self, results: "Results", told: "Callable[[Results], RenderableType] | None" = None) -> None:
+    def finish(self, results: Results, told: Callable[[Results], RenderableType] | None = None) -> None:
         """Show the results, as usual or as they are `told`, and store them. Then raise if a model failed."""
         from rich.text import Text
 
@@ -78,7 +78,7 @@ class OutputOptions:
         if results.failed:
             raise HitstreamError(results.failure())
 
-    def _store(self, results: "Results", out: Path) -> None:
+    def _store(self, results: Results, out: Path) -> None:
         from hitstream.evaluation.folders import write_results
         from hitstream.report.comparison import write_report
 
@@ -101,7 +101,7 @@ def write_somewhere(write: Callable[[Path], None], folder: Path) -> None:
     except NotWritten as error:
         try:
             write(spare := Path(tempfile.mkdtemp(prefix="hitstream-results-")))
-        except (NotWritten, OSError):
+        except NotWritten, OSError:
             raise HitstreamError(f"{error} Make room, or give another --out.") from None
         raise HitstreamError(f"{error} The results are in {spare} instead.") from None
 
@@ -110,7 +110,7 @@ def command_line() -> str:
     return shlex.join(["hitstream", *sys.argv[1:]])
 
 
-def show(sections: Sequence["Section"], *after: "RenderableType") -> None:
+def show(sections: Sequence[Section], *after: RenderableType) -> None:
     """Print the tables of a page's sections."""
     from rich.console import Console
 

@@ -1,7 +1,7 @@
 """A summary in the terminal: the live table of a run, the same as a plain line, and the final table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Final, TypeVar
+from typing import TYPE_CHECKING, Final
 
 from rich import box
 from rich.console import Group
@@ -16,7 +16,6 @@ from hitstream.scoreboard.wording import lead_first, marks, no_verdict
 if TYPE_CHECKING:
     from hitstream.report.page import Section
 
-Model = TypeVar("Model", bound=ModelSummary)
 NOTHING: Final = "–"
 MOST_PAIRS: Final = 6
 """With more pairs than this, the live table shows only those of the leading model."""
@@ -80,7 +79,7 @@ def progress_line(summary: LiveSummary) -> str:
     return " | ".join(parts) or "Waiting for the first results."
 
 
-def section_tables(sections: Iterable["Section"]) -> list[Table | Text]:
+def section_tables(sections: Iterable[Section]) -> list[Table | Text]:
     """The tables of a page's sections, under their titles."""
     parts: list[Table | Text] = []
     for section in sections:
@@ -132,7 +131,7 @@ def _words(summary: Overview) -> Iterable[Text]:
         yield Text(plain(problem), "yellow")
 
 
-def _best_first(models: Mapping[str, Model]) -> list[tuple[str, Model]]:
+def _best_first[Model: ModelSummary](models: Mapping[str, Model]) -> list[tuple[str, Model]]:
     return sorted(models.items(), key=lambda entry: -([*entry[1]["hit_rate"].values()][-1] or 0))
 
 

@@ -105,7 +105,7 @@ class FieldMapping:
         found["preset"] = f"only {', '.join(self.types)}" if self.types else ""
         return {flag(option): words for option, words in found.items() if words}
 
-    def changes(self, new: "FieldMapping") -> list[str]:
+    def changes(self, new: FieldMapping) -> list[str]:
         was, now = self.by_option(), new.by_option()
         return [
             f"{option} was {was.get(option, 'none')!r} and is now {now.get(option, 'none')!r}"

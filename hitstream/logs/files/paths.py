@@ -99,10 +99,10 @@ class _Rows:
     def cells(self, paths: Iterable[str]) -> Cells:
         return {path: self.get(path) for path in (ROW, *paths)}
 
-    def where(self, keep: Sequence[bool]) -> "_Rows":
+    def where(self, keep: Sequence[bool]) -> _Rows:
         return _Rows({name: list(compress(values, keep)) for name, values in self._known.items()})
 
-    def through(self, path: str) -> "_Rows":
+    def through(self, path: str) -> _Rows:
         """One row for each element of the lists on a path."""
         if (step := self._next_list(path)) is None:
             return self

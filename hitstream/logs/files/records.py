@@ -54,7 +54,7 @@ def decode_literals(texts: Sequence[str]) -> list[Record]:
 def _object(parse: Callable[[], Any], syntax: str = "") -> Record:
     try:
         record = parse()
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         record = None
     return record if isinstance(record, dict) else f"is not a {syntax}object, or not a whole one"
 

@@ -5,10 +5,10 @@ import codecs
 import gzip
 import io
 import lzma
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +16,6 @@ from typing import IO, Any, Final
 
 from hitstream.errors import HitstreamError
 from hitstream.logs.files.table import shorten, unreadable
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 MAX_LINE: Final = 1 << 24
 """In characters. It is far above an event's limit because a row may hold columns that are not read."""

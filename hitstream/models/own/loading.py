@@ -76,7 +76,7 @@ def revision_of(model: Any) -> str:
 def _source(model: type, module: str) -> str:
     try:
         return ast.unparse(ast.parse(getsource(sys.modules[module])))
-    except (OSError, TypeError, KeyError):  # a notebook's class has no file
+    except OSError, TypeError, KeyError:  # a notebook's class has no file
         methods = filter(isfunction, (getattr(member, "func", member) for member in vars(model).values()))
         return repr([[*_instructions(method.__code__), method.__defaults__] for method in methods])
 

@@ -94,7 +94,7 @@ class Remote:
         """Empty if the call fails."""
         return self._ask(query, n).items
 
-    def answers(self, queries: Iterable[Query], n: int) -> Generator[Answer, None, None]:
+    def answers(self, queries: Iterable[Query], n: int) -> Generator[Answer]:
         """In the order of the queries, from calls in parallel."""
         with ThreadPoolExecutor(self.settings.parallel) as threads:
             yield from threads.map(partial(self._ask, n=n), queries)

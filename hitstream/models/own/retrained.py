@@ -25,7 +25,7 @@ OUTVOTED_BY: Final = 100
 Scores = NDArray[np.floating[Any]]
 
 
-def Retrained(fit: Callable[..., Any], every: Any = "1d", keep: Any = None) -> "type[RetrainedModel]":
+def Retrained(fit: Callable[..., Any], every: Any = "1d", keep: Any = None) -> type[RetrainedModel]:
     """A model that calls `fit(history)` once in `every` period of the stream, on the last `keep` of its events.
 
     `fit` returns `(user_vectors, item_vectors)`, or `(encode, item_vectors)` where `encode(items)` gives the vector

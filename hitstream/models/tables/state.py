@@ -17,7 +17,7 @@ from hitstream.errors import HitstreamError
 def carried_over(old: Any, new: Any) -> Any:
     """`new`, which has as many rows or more in every array, with the content of `old`."""
     if isinstance(old, tuple):
-        return type(old)(*map(carried_over, old, new))
+        return type(old)(*map(carried_over, old, new, strict=True))
     if old.shape == new.shape:
         return old
     corner(new, old.shape)[:] = old

@@ -19,7 +19,7 @@ from typing import Final, NoReturn
 from hitstream.runs import channel
 
 PRELOADED: Final = ("hitstream.consumer.model.consume", "hitstream.consumer.exporter.server", "setproctitle")
-_waiting: Final[list["Spare"]] = []
+_waiting: Final[list[Spare]] = []
 
 
 class Spare:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from itertools import accumulate, chain
 from math import ceil
-from typing import Any, Final, Generic, Literal, TypeVar
+from typing import Any, Final, Literal
 
 import msgspec
 import numpy as np
@@ -13,7 +13,6 @@ from hitstream.events import DETAILS, Block, Codes, Column, Detail
 from hitstream.transport import records
 from hitstream.transport.records import MALFORMED, EventRecord, Id, Record, Seq, Stream, Value, Values
 
-T = TypeVar("T")
 PARTS: Final = ("user", "item", *sorted(DETAILS))
 MOST_BYTES: Final = 256_000
 LEAST_CODED: Final = 64
@@ -21,7 +20,7 @@ LEAST_CODED: Final = 64
 TIME, CODE = np.dtype("<f8"), np.dtype("<i4")
 
 
-class PackedColumn(Struct, Generic[T], omit_defaults=True, gc=False):
+class PackedColumn[T](Struct, omit_defaults=True, gc=False):
     values: list[T]
     codes: bytes | None = None
 
@@ -133,7 +132,7 @@ def join(blocks: Sequence[Block]) -> Block:
     return Block(blocks[0].first, np.concatenate([block.time for block in blocks]), **columns)
 
 
-def _joined(columns: Sequence[Column[T]]) -> Column[T]:
+def _joined[T](columns: Sequence[Column[T]]) -> Column[T]:
     values = list(chain.from_iterable(column.values for column in columns))
     if all(column.codes is None for column in columns):
         return Column(values)

@@ -66,7 +66,7 @@ class ResultBlock(Struct, kw_only=True, omit_defaults=True, gc=False):
         lists = map(msgspec.json.encode, self.top)
         return [b'%b,"top":%b}' % (record[:-1], items) for record, items in zip(records, lists, strict=True)]
 
-    def _cut(self, start: int, end: int) -> "ResultBlock":
+    def _cut(self, start: int, end: int) -> ResultBlock:
         return replace(
             self,
             seq=self.seq + start * self.step,

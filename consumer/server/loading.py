@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hitstream.checkpoints import LATEST, Meta
+from hitstream.checkpoints import Meta, is_state_folder
 from hitstream.consumer.server.served import ServedModel, servable, serving
 from hitstream.errors import HitstreamError, suggest
 from hitstream.events import Block
@@ -70,6 +70,6 @@ def _files(path: Path) -> list[Path]:
         raise HitstreamError(
             f"{path} is a result folder. Name a model's file, or a folder that only `evaluate --save` wrote to."
         )
-    if not path.is_dir() or (path / LATEST).exists() or any(path.glob("*.claim")):
+    if not path.is_dir() or is_state_folder(path):
         return [path]
     return sorted(file for file in path.iterdir() if not file.name.startswith(".")) or [path]

@@ -33,6 +33,7 @@ __all__ = [
     "NotSaved",
     "SharedCheckpoints",
     "Superseded",
+    "is_state_folder",
     "load",
     "save",
 ]
@@ -43,6 +44,11 @@ def save(path: str | Path, meta: Mapping[str, Any], arrays: Mapping[str, NDArray
     """Write one file. Whenever this stops, `path` is either the old file or the whole new one."""
     with saving(path):
         Folder(Path(path).parent).write(Path(path).name, encoded(meta, arrays))
+
+
+def is_state_folder(path: Path) -> bool:
+    """Whether it holds one process's checkpoints, its own or shared ones."""
+    return (path / LATEST).exists() or any(path.glob("*.claim"))
 
 
 def load(path: str | Path, warn: Warn = to_stderr) -> tuple[Meta, Arrays]:

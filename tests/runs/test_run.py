@@ -50,6 +50,7 @@ def test_announced_items_are_candidates_over_kafka_as_offline(path, tmp_path):
     assert read_results(out).ranks().equals(announced) and not announced.equals(plain)
 
 
+@pytest.mark.long
 def test_the_others_finish_as_offline_when_a_model_fails_and_nothing_is_left(path, tmp_path):
     scratch, out = tmp_path / "scratch", tmp_path / "out"
     scratch.mkdir()
@@ -103,6 +104,7 @@ def test_compiled_models_run_in_forks_that_show_their_command_and_fail_by_name(p
     assert_as_offline(stored(tmp_path / "out"), path, ["popular"])
 
 
+@pytest.mark.long
 def test_a_model_that_hangs_or_exits_fails_by_name_and_a_slow_one_finishes(path, tmp_path):
     odd = {"asleep": "time.sleep(1e6)", "native": "sum(range(10**15))", "gone": "os._exit(0)"}
     specs = [odd_model(tmp_path, name, does) for name, does in odd.items()]

@@ -39,6 +39,7 @@ def test_without_holding_back_the_broker_drops_records_and_the_reader_says_so(em
             until(receiver.receive)
 
 
+@pytest.mark.long
 def test_a_lone_replay_waits_and_says_so_and_then_loses_no_large_record(embedded_run, heavy, caplog):
     caplog.set_level(logging.INFO)
     with beside(lambda run: replay(read_log(heavy), run), embedded_run) as writing:
@@ -78,6 +79,7 @@ def test_a_record_in_another_partition_is_foreign(embedded_run):
         until(lambda: reader.read() == [] and reader.counts["rejected"] == 1)
 
 
+@pytest.mark.long
 def test_a_reader_does_not_wait_for_an_embedded_broker_that_has_stopped():
     with embedded_broker() as address:
         run = run_on(address, "gone")

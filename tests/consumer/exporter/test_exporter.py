@@ -225,6 +225,7 @@ def test_a_killed_exporter_comes_back_to_the_same_figures_after_kafka_deleted_th
     assert not partitions_of(run.cluster, run.events)
 
 
+@pytest.mark.long
 def test_what_was_read_is_kept_when_the_topic_is_created_again(apache_kafka, run_name, tmp_path):
     run = run_on(apache_kafka, run_name)
     send(run, *publish(writer("a"), RANKS["old"], 0, 50))

@@ -105,6 +105,7 @@ def test_a_shop_clock_that_is_off_gives_no_verdict_to_the_steadier_side(error, b
     )
 
 
+@pytest.mark.long
 def test_a_judge_that_starts_before_the_consumers_takes_up_their_scored_types(embedded_run, monkeypatch):
     monkeypatch.setattr(judging, "REPORT_SECONDS", 0.1)
     run, looks, known = embedded_run, [], judging.known_protocol

@@ -71,6 +71,7 @@ def work_until(run, spec, seq, **options):
     consumer.result()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [*MODELS, "own"])
 def test_every_model_gives_the_ranks_of_evaluate(embedded_run, log, name, tmp_path):
     spec = own_model(tmp_path) if name == "own" else name
@@ -104,6 +105,7 @@ def test_top_adds_the_list_in_which_the_rank_is_the_position(embedded_run, log):
     assert hits > 50
 
 
+@pytest.mark.long
 def test_a_stopped_consumer_goes_on_from_its_default_folder_and_repeats_nothing(run, log):
     append(run, log, 0, 700)
     put(run, b"foreign")

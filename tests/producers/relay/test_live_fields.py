@@ -49,6 +49,7 @@ def test_a_record_whose_event_would_be_too_large_is_a_dead_letter(live):
     assert live.relay(2, item_attribute="tags", served="tags") == Counts(relayed=1, unreadable=1)
 
 
+@pytest.mark.long
 def test_a_restart_keeps_the_fields_and_a_refusal_leaves_the_writer_at_work_alone(live):
     live.send([click(n, action="view", sku=f"s{n}") for n in range(3)], partition=0)
     live.relay(3, type="action", item="item")

@@ -46,6 +46,7 @@ def history(live, records, leave_open=True):
     replay(read_log(pl.DataFrame(records)), live.run, leave_open=leave_open)
 
 
+@pytest.mark.long
 def test_a_backlog_is_merged_by_time_within_bounded_memory(live, monkeypatch):
     monkeypatch.setattr(source, "HELD_BYTES", 100_000)
     monkeypatch.setattr(source, "BATCH_RECORDS", 1000)
@@ -144,6 +145,7 @@ def history_with(live, wrong):
     replay(log.with_frame(log.frame.with_columns(time=times)), live.run, leave_open=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wrong", [[HOURS_23], [IN_2050], [HOURS_23, HOURS_23 + 1, *[IN_2050] * 30]])
 def test_wrong_times_in_history_do_not_move_the_cut_over(live, wrong):
     history_with(live, wrong)
@@ -176,6 +178,7 @@ def test_a_relay_that_took_all_for_history_under_a_wrong_time_starts_over(live):
         until(lambda: live.counts() == Counts(relayed=3))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("wrong", "counts"),
     [
@@ -218,6 +221,7 @@ def test_a_topic_that_no_longer_reaches_back_to_the_cut_over_is_named(live, capl
     )
 
 
+@pytest.mark.long
 def test_a_relay_waits_for_the_replay_of_history_instead_of_fencing_it(live):
     live.send(map(click, range(25)))
     log = read_log(pl.DataFrame(list(map(click, range(20)))))
@@ -244,6 +248,7 @@ def test_a_wrong_field_can_be_corrected_without_losing_the_records(live):
         until(lambda: live.counts() == Counts(relayed=6))
 
 
+@pytest.mark.long
 def test_a_source_that_lost_records_or_was_created_again_is_refused(live):
     live.send([click(0)])
     live.relay(1)

@@ -49,7 +49,8 @@ def prepare(specs: Iterable[Spec], say: Say) -> None:
                 one.model_type.kind for one in missing[:0:-1]
             ]
             for helper in range(min(len(tasks), usable_cores() - 1)):
-                stack.enter_context(_helper(tasks[helper:]))
+                with suppress(OSError):  # as at a limit on processes
+                    stack.enter_context(_helper(tasks[helper:]))
         for spec in ordered:
             progress.doing = "the engine" if spec.kind == "logged" else spec.kind
             with _turn(spec, progress), on_compiling(progress.show), _without_collections():
@@ -157,7 +158,7 @@ def _mark(spec: Spec) -> Path:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,3 +46,15 @@ def test_a_process_that_is_suspended_while_it_compiles_holds_up_no_other(evaluat
     until(lambda: "Compiling" in suspended.said())
     suspended.send_signal(signal.SIGSTOP)
     assert "Compiling popular" in hitstream(*evaluate, timeout=100).stderr
+
+
+def test_models_compile_where_no_helper_can_start(tmp_path):
+    code = (
+        "import sys; from hitstream import Spec; from hitstream.prequential import preparing\n"
+        "sys.executable, preparing.usable_cores = 'nowhere', lambda: 2\n"
+        "preparing.prepare(specs := [Spec.of('popular'), Spec.of('repeat')], print)\n"
+        "assert preparing.is_prepared(specs)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"HITSTREAM_CACHE": str(tmp_path)}, check=True
+    )
